@@ -1,0 +1,1 @@
+//! HOCON text to typed settings for Quillon.

@@ -1,0 +1,1 @@
+//! Quillon's actors, refs, scheduling and supervision.

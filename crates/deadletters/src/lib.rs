@@ -1,0 +1,1 @@
+//! Quillon's dead-letter queue: capture, filter, retention and replay.

@@ -1,0 +1,1 @@
+//! Unbounded, bounded and priority queues for Quillon's actors.

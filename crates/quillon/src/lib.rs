@@ -1,0 +1,1 @@
+//! An actor framework on tokio in which every message is accounted for.

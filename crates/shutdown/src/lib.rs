@@ -1,0 +1,1 @@
+//! The phase graph of Quillon's coordinated shutdown, and its runner.

@@ -1,0 +1,1 @@
+//! Quillon's storage on SQLite.
