@@ -1,2 +1,74 @@
-//! The project's chores.
-fn main() {}
+//! The project's chores. Run `cargo xtask --help` for the list.
+
+mod bench;
+mod checks;
+mod process;
+mod servers;
+
+use std::{
+    ffi::OsString,
+    path::PathBuf,
+    process::{Command, ExitCode},
+};
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::servers::Servers;
+
+/// The project's chores.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Chore {
+    /// Run every test, doctest and loom model, with the servers that they need.
+    Test(checks::Options),
+    /// Check formatting, clippy and rustdoc.
+    Lint(checks::Options),
+    /// Run one command with the test servers.
+    WithServers {
+        /// The program and its arguments.
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+    /// Print the Debian packages that the tests need and this machine lacks.
+    MissingPackages,
+    /// Time Quillon beside tokio channels, actix, ractor and kameo.
+    Bench(bench::Options),
+    /// Draw the results of `bench --json`.
+    Chart {
+        /// The results to draw.
+        json: PathBuf,
+        /// Where to write the chart [default: docs/performance.svg].
+        #[arg(long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+}
+
+fn main() -> ExitCode {
+    match run(Chore::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(chore: Chore) -> Result<()> {
+    match chore {
+        Chore::Test(options) => checks::test(&options),
+        Chore::Lint(options) => checks::lint(&options),
+        Chore::WithServers { command } => {
+            Servers::start()?.run(Command::new(&command[0]).args(&command[1..]))
+        }
+        Chore::MissingPackages => {
+            servers::missing_packages().for_each(|package| println!("{package}"));
+            Ok(())
+        }
+        Chore::Bench(options) => bench::run(&options),
+        Chore::Chart { json, output } => {
+            let output = output.unwrap_or_else(|| process::root().join("docs/performance.svg"));
+            bench::chart(&json, &output)
+        }
+    }
+}

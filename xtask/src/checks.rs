@@ -1,0 +1,45 @@
+//! The test suite and the lints.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::{
+    process::{self, run},
+    servers::Servers,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Fail if Cargo.lock is out of date.
+    #[arg(long)]
+    locked: bool,
+}
+
+impl Options {
+    fn cargo(&self, arguments: &str) -> Command {
+        let mut command = process::cargo(arguments);
+        command.args(self.locked.then_some("--locked"));
+        command
+    }
+}
+
+pub(crate) fn test(options: &Options) -> Result<()> {
+    Servers::start()?.run(&mut options.cargo("test --all-features --no-fail-fast"))?;
+
+    // The flag changes every crate's build, so sharing a target folder would rebuild both each time.
+    run(options
+        .cargo("test -p quillon-mailbox -p quillon-core --lib loom")
+        .env("RUSTFLAGS", "--cfg quillon_loom")
+        .env("CARGO_TARGET_DIR", process::target_dir()?.join("loom")))
+}
+
+pub(crate) fn lint(options: &Options) -> Result<()> {
+    run(&mut process::cargo("fmt --all --check"))?;
+    run(options
+        .cargo("clippy --workspace --all-targets --all-features")
+        .args(["--", "-D", "warnings"]))?;
+    run(options
+        .cargo("doc --workspace --all-features --no-deps")
+        .env("RUSTDOCFLAGS", "-D warnings"))
+}

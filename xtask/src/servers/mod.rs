@@ -1,0 +1,131 @@
+//! The programs that tests need beside Rust. A test finds each one through an environment
+//! variable, and skips itself when that is not set.
+
+mod postgres;
+mod server;
+
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    process::{Command, exit},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use self::server::Server;
+use crate::process;
+
+struct Need {
+    /// The tests that cannot run without it.
+    suite: &'static str,
+    /// The Debian package that provides it.
+    package: &'static str,
+    /// Tells the tests where it is. If it is set already, nothing is started.
+    variable: &'static str,
+    find: fn() -> Option<PathBuf>,
+    /// Without this, the tests run the program themselves and the variable holds its path.
+    start: Option<Start>,
+}
+
+/// Starts the program that was found, and gives the address at which it now answers.
+type Start = fn(&Path) -> Result<(Server, String)>;
+
+const NEEDS: &[Need] = &[Need {
+    suite: "PostgreSQL",
+    package: "postgresql",
+    variable: "QUILLON_TEST_POSTGRES_URL",
+    find: postgres::find,
+    start: Some(postgres::start),
+}];
+
+fn wanted() -> impl Iterator<Item = &'static Need> {
+    NEEDS
+        .iter()
+        .filter(|need| env::var_os(need.variable).is_none())
+}
+
+pub(crate) fn missing_packages() -> impl Iterator<Item = &'static str> {
+    wanted()
+        .filter(|need| (need.find)().is_none())
+        .map(|need| need.package)
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
+}
+
+/// Shared with the signal handler, which must stop the servers too.
+fn running() -> MutexGuard<'static, Vec<Server>> {
+    static RUNNING: Mutex<Vec<Server>> = Mutex::new(Vec::new());
+    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Running servers, which stop when this is dropped.
+#[derive(Default)]
+pub(crate) struct Servers {
+    variables: Vec<(&'static str, OsString)>,
+    skipped: Vec<String>,
+}
+
+impl Servers {
+    pub(crate) fn start() -> Result<Self> {
+        ctrlc::set_handler(|| {
+            let mut running = running();
+            running.clear();
+            exit(130);
+        })?;
+
+        let mut servers = Self::default();
+        for need in wanted() {
+            let Need {
+                suite,
+                package,
+                variable,
+                ..
+            } = *need;
+            let Some(program) = (need.find)() else {
+                let advice = format!(
+                    "install {package} (on Debian, `apt-get install {package}`) or set {variable}"
+                );
+                let in_ci = env::var_os("CI").is_some_and(|ci| ci == "true");
+                ensure!(!in_ci, "CI must run the {suite} tests: {advice}");
+                servers
+                    .skipped
+                    .push(format!("skipped the {suite} tests: {advice}"));
+                continue;
+            };
+            let value = match need.start {
+                Some(start) => {
+                    // Held throughout, so that a signal cannot miss a server that is starting.
+                    let mut running = running();
+                    let (server, address) = start(&program)
+                        .with_context(|| format!("cannot start a server for the {suite} tests"))?;
+                    running.push(server);
+                    address.into()
+                }
+                None => program.into(),
+            };
+            servers.variables.push((variable, value));
+        }
+        Ok(servers)
+    }
+
+    /// Runs a command that can reach the servers, then stops them.
+    pub(crate) fn run(self, command: &mut Command) -> Result<()> {
+        let result = process::run(command.envs(self.variables.clone()));
+        for skipped in &self.skipped {
+            eprintln!("warning: {skipped}");
+        }
+        result
+    }
+}
+
+impl Drop for Servers {
+    fn drop(&mut self) {
+        running().clear();
+    }
+}
