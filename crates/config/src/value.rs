@@ -1,0 +1,171 @@
+//! Resolved values, each with the place where it was written.
+
+use std::collections::BTreeMap;
+
+use hocon::{ScalarType, ScalarValue};
+use serde_json::Value as Json;
+
+use crate::error::Origin;
+use crate::limits::ITEM_BYTES;
+
+#[derive(Clone)]
+pub(crate) struct Value {
+    pub(crate) kind: Kind,
+    pub(crate) origin: Origin,
+}
+
+#[derive(Clone)]
+pub(crate) enum Kind {
+    Scalar(ScalarValue),
+    List(Vec<Value>),
+    Block(BTreeMap<String, Value>),
+}
+
+impl Value {
+    pub(crate) fn new(kind: Kind, origin: &Origin) -> Self {
+        Self {
+            kind,
+            origin: origin.clone(),
+        }
+    }
+
+    pub(crate) fn text(text: String, origin: &Origin) -> Self {
+        Self::new(
+            Kind::Scalar(ScalarValue::new(text, ScalarType::String)),
+            origin,
+        )
+    }
+
+    pub(crate) fn empty_block(origin: &Origin) -> Self {
+        Self::new(Kind::Block(BTreeMap::new()), origin)
+    }
+
+    pub(crate) fn is_block(&self) -> bool {
+        matches!(self.kind, Kind::Block(_))
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        matches!(&self.kind, Kind::Scalar(scalar) if scalar.value_type == ScalarType::Null)
+    }
+
+    /// A scalar as it was written, unless it is null.
+    pub(crate) fn as_text(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::Scalar(scalar) if !self.is_null() => Some(&scalar.raw),
+            _ => None,
+        }
+    }
+
+    /// Follows `path`. `Err` holds the value that is in the way, and how many keys lead to it.
+    pub(crate) fn find(&self, path: &[String]) -> Result<Option<&Self>, (&Self, usize)> {
+        let mut value = self;
+        for (depth, key) in path.iter().enumerate() {
+            let Kind::Block(fields) = &value.kind else {
+                return Err((value, depth));
+            };
+            let Some(next) = fields.get(key) else {
+                return Ok(None);
+            };
+            value = next;
+        }
+        Ok(Some(value))
+    }
+
+    /// Applies a later value: blocks merge, and anything else replaces.
+    pub(crate) fn merge(&mut self, later: Self) {
+        match (&mut self.kind, later.kind) {
+            (Kind::Block(fields), Kind::Block(later_fields)) => {
+                for (key, value) in later_fields {
+                    fields
+                        .entry(key)
+                        .or_insert_with(|| Self::empty_block(&value.origin))
+                        .merge(value);
+                }
+            }
+            (_, kind) => {
+                *self = Self {
+                    kind,
+                    origin: later.origin,
+                }
+            }
+        }
+    }
+
+    /// The value at `path`, made from `initial` if there is none. Blocks replace what is in the way.
+    pub(crate) fn entry<'a>(
+        slot: &'a mut Option<Self>,
+        path: &[String],
+        initial: &Self,
+    ) -> &'a mut Self {
+        let mut value = slot.get_or_insert_with(|| initial.clone());
+        for key in path {
+            value.merge(Self::empty_block(&initial.origin));
+            let Kind::Block(fields) = &mut value.kind else {
+                unreachable!("just made a block")
+            };
+            value = fields.entry(key.clone()).or_insert_with(|| initial.clone());
+        }
+        value
+    }
+
+    /// Its size against the budget, and its levels of nesting.
+    pub(crate) fn measure(&self) -> (usize, usize) {
+        let add = |(bytes, depth): (usize, usize), (key, child): (usize, &Self)| {
+            let (child_bytes, child_depth) = child.measure();
+            (bytes + key + child_bytes, depth.max(child_depth + 1))
+        };
+        match &self.kind {
+            Kind::Scalar(scalar) => (ITEM_BYTES + scalar.raw.len(), 0),
+            Kind::List(items) => items
+                .iter()
+                .map(|item| (0, item))
+                .fold((ITEM_BYTES, 0), add),
+            Kind::Block(fields) => {
+                let fields = fields
+                    .iter()
+                    .map(|(key, value)| (ITEM_BYTES + key.len(), value));
+                fields.fold((ITEM_BYTES, 0), add)
+            }
+        }
+    }
+
+    pub(crate) fn to_json(&self) -> Json {
+        match &self.kind {
+            Kind::Scalar(ScalarValue {
+                raw, value_type, ..
+            }) => match value_type {
+                ScalarType::Null => Json::Null,
+                ScalarType::Boolean => Json::Bool(raw == "true"),
+                ScalarType::Number => number(raw).map_or_else(|| raw.as_str().into(), Json::Number),
+                _ => raw.as_str().into(),
+            },
+            Kind::List(items) => items.iter().map(Self::to_json).collect(),
+            Kind::Block(fields) => fields
+                .iter()
+                .map(|(k, v)| (k.as_str(), v.to_json()))
+                .collect(),
+        }
+    }
+
+    /// What kind of value this is, for an error that must not show it.
+    pub(crate) fn noun(&self) -> &'static str {
+        match &self.kind {
+            Kind::Scalar(_) if self.is_null() => "null",
+            Kind::Scalar(_) => "a single value",
+            Kind::List(_) => "a list",
+            Kind::Block(_) => "a block",
+        }
+    }
+}
+
+/// `1e3` is a whole number. A run of digits too long for 64 bits is no number, so it keeps them all.
+pub(crate) fn number(text: &str) -> Option<serde_json::Number> {
+    const EXACT_BELOW: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    if !text.contains(['.', 'e', 'E']) {
+        return serde_json::Number::from_i128(text.parse().ok()?);
+    }
+    match text.parse::<f64>().ok()? {
+        whole if whole.fract() == 0.0 && whole.abs() < EXACT_BELOW => Some((whole as i64).into()),
+        float => serde_json::Number::from_f64(float),
+    }
+}
