@@ -103,9 +103,7 @@ impl Resolver<'_> {
 
     fn assigned(&mut self, index: usize) -> Outcome<Rc<Value>> {
         let assignment = &self.assignments[index];
-        let Assignment {
-            path, expr, origin, ..
-        } = assignment;
+        let Assignment { path, origin, .. } = assignment;
         match &self.states[index] {
             State::Done(value) => return Ok(value.clone()),
             State::Evaluating => {
@@ -115,13 +113,23 @@ impl Resolver<'_> {
             }
             State::Untouched => self.states[index] = State::Evaluating,
         }
-        let value = self.evaluate(expr, origin, assignment)?.map(Rc::new);
+        let value = self.right_side(assignment, assignment)?.map(Rc::new);
         check_nesting(
             path.len() + value.as_ref().map_or(0, |value| value.measure().1),
             origin,
         )?;
         self.states[index] = State::Done(value.clone());
         Ok(value)
+    }
+
+    /// `owner` is the assignment itself, or, inside a list, the assignment of that list.
+    fn right_side(&mut self, assignment: &Assignment, owner: &Assignment) -> Outcome {
+        match self.evaluate(&assignment.expr, &assignment.origin, owner)? {
+            Some(value) if assignment.mode == Mode::Extend && !value.is_block() => {
+                Err(cannot_join(value.noun(), "a block", assignment))
+            }
+            value => Ok(value),
+        }
     }
 
     fn evaluate(&mut self, expr: &Expr, origin: &Origin, owner: &Assignment) -> Outcome {
@@ -145,7 +153,7 @@ impl Resolver<'_> {
             Expr::Block(assignments) => {
                 let mut block = Some(Value::empty_block(origin));
                 for inner in assignments {
-                    if let Some(value) = self.evaluate(&inner.expr, &inner.origin, owner)? {
+                    if let Some(value) = self.right_side(inner, owner)? {
                         apply(&mut block, &inner.path, inner, value)?;
                     }
                 }
@@ -159,7 +167,7 @@ impl Resolver<'_> {
             } => {
                 let value = self.substitute(path, included_at, origin, owner)?;
                 if value.is_none() && !optional {
-                    return Err(undefined(path, origin).with_key(&owner.path));
+                    return Err(undefined(path, origin, owner));
                 }
                 value
             }
@@ -248,9 +256,6 @@ fn apply(
     assignment: &Assignment,
     value: Value,
 ) -> Result<(), ConfigError> {
-    if assignment.mode == Mode::Extend && !value.is_block() {
-        return Err(cannot_join(value.noun(), "a block", assignment));
-    }
     let slot = Value::entry(
         target,
         path,
@@ -272,9 +277,15 @@ fn cannot_join(left: &str, right: &str, assignment: &Assignment) -> ConfigError 
     assignment.origin.error(message).with_key(&assignment.path)
 }
 
-fn undefined(path: &[String], origin: &Origin) -> ConfigError {
+fn undefined(path: &[String], origin: &Origin, owner: &Assignment) -> ConfigError {
     let name = dotted(path);
-    origin.error(format!(
-        "${{{name}}} is neither a key nor an environment variable; set it, or write ${{?{name}}}"
-    ))
+    let key = if path.starts_with(&owner.path) {
+        "an earlier value of this key"
+    } else {
+        "a key"
+    };
+    let message = format!(
+        "${{{name}}} is neither {key} nor an environment variable; set it, or write ${{?{name}}}"
+    );
+    origin.error(message).with_key(&owner.path)
 }

@@ -37,7 +37,11 @@ fn check_characters(text: &str, file: &Origin) -> Result<(), ConfigError> {
 
 #[derive(Clone, Copy)]
 enum Place {
-    Key,
+    /// Where a key, or an item of a list, may begin.
+    Start,
+    Include,
+    /// Inside the key that began on this line.
+    Key(usize),
     /// Just past the separator on this line.
     BeforeValue(usize),
     /// Inside the value whose separator is on this line.
@@ -53,7 +57,7 @@ fn check_tokens(tokens: &[Token], file: &Origin) -> Result<(), ConfigError> {
         .is_some_and(|t| t.kind == LBrace);
     let mut root_closed = false;
     let mut open: Vec<&Token> = Vec::new();
-    let mut place = Place::Key;
+    let mut place = Place::Start;
     for token in tokens {
         let refuse = |line, message: String| Err(file.at(line).error(message));
         let (line, text) = (token.line, &token.value);
@@ -77,7 +81,7 @@ fn check_tokens(tokens: &[Token], file: &Origin) -> Result<(), ConfigError> {
             (LBrace | LBracket, _) => {
                 open.push(token);
                 check_nesting(open.len(), &file.at(line))?;
-                Place::Key
+                Place::Start
             }
             (RBrace | RBracket, _) => {
                 if open.pop().is_none() || in_list != (token.kind == RBracket) {
@@ -86,7 +90,16 @@ fn check_tokens(tokens: &[Token], file: &Origin) -> Result<(), ConfigError> {
                 root_closed = braced_root && open.is_empty();
                 Place::Value(line)
             }
-            (Colon | Equals | PlusEquals, Place::Key) if !in_list => Place::BeforeValue(line),
+            (Colon | Equals | PlusEquals, Place::Key(_)) => Place::BeforeValue(line),
+            (Colon | Equals | PlusEquals, Place::Start) => {
+                return refuse(line, format!("expected a key before `{text}`"));
+            }
+            (Colon | Equals | PlusEquals, _)
+                if let Some(list) = open.last().filter(|_| in_list) =>
+            {
+                let advice = format!("use double quotes, or close the `[` on line {}", list.line);
+                return refuse(line, format!("found `{text}` inside a list; {advice}"));
+            }
             (Colon | Equals | PlusEquals, Place::Value(began)) if began < line => {
                 return refuse(began, NO_VALUE.into());
             }
@@ -94,12 +107,18 @@ fn check_tokens(tokens: &[Token], file: &Origin) -> Result<(), ConfigError> {
                 let advice = "put the value in double quotes, or start a new line for a new key";
                 return refuse(line, format!("found `{text}` inside a value; {advice}"));
             }
-            (Unquoted, Place::Key) if text.contains("url(") || text.contains("classpath(") => {
+            (Unquoted, Place::Include) if text.contains("url(") || text.contains("classpath(") => {
                 return refuse(line, LOCAL_ONLY.into());
             }
-            (Newline, Place::BeforeValue(_)) => place,
-            (Newline | Comma, _) => Place::Key,
+            (Newline, Place::Key(_) | Place::BeforeValue(_)) => place,
+            (_, Place::Key(began)) if began < line || matches!(token.kind, Comma | Eof) => {
+                return refuse(began, "expected `=`, `:` or `{` after this key".into());
+            }
+            (Newline | Comma, _) => Place::Start,
             (_, Place::BeforeValue(line)) => Place::Value(line),
+            (_, Place::Start) if in_list => Place::Value(line),
+            (Unquoted, Place::Start) if text == "include" => Place::Include,
+            (_, Place::Start) => Place::Key(line),
             _ => place,
         };
     }

@@ -1,8 +1,23 @@
 //! Tests of the public API.
 
 mod cases;
+mod files;
+mod limits;
+mod secrets;
+mod syntax;
+mod values;
 
 use std::process::Command;
+
+use quillon_config::Config;
+
+fn json(text: &str) -> serde_json::Value {
+    Config::parse(text).unwrap().to_json()
+}
+
+fn refusal(text: &str) -> String {
+    Config::parse(text).unwrap_err().to_string()
+}
 
 /// Runs the calling test again in a child process that `prepare` sets up, because a test cannot
 /// safely change its own environment. Returns true in the child, which then does the checking.
