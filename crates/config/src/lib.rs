@@ -54,6 +54,7 @@ mod config;
 mod de;
 mod document;
 mod error;
+mod layer;
 mod limits;
 mod mismatch;
 mod resolve;

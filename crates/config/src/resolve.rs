@@ -12,6 +12,7 @@ use std::rc::Rc;
 
 use crate::document::{Assignment, Document, Expr, Mode};
 use crate::error::{ConfigError, Origin, dotted};
+use crate::layer::Layer;
 use crate::limits::{Budget, MAX_SUBSTITUTION_DEPTH, check_nesting};
 use crate::value::{Kind, Value};
 
@@ -20,9 +21,13 @@ type Outcome<T = Value> = Result<Option<T>, ConfigError>;
 
 pub(crate) fn resolve(document: Document) -> Outcome {
     let assignments = &document.assignments;
-    let mut by_path = BTreeMap::<_, Vec<_>>::new();
+    let mut by_path = BTreeMap::<_, AtPath>::new();
     for (index, assignment) in assignments.iter().enumerate() {
-        by_path.entry(&*assignment.path).or_default().push(index);
+        let at = by_path.entry(&*assignment.path).or_default();
+        at.all.push(index);
+        if !matches!(assignment.expr, Expr::Block(_)) || assignment.mode == Mode::Append {
+            at.reaching_below.push(index);
+        }
     }
     let states = vec![State::Untouched; assignments.len()];
     let mut resolver = Resolver {
@@ -42,9 +47,17 @@ enum State {
     Done(Option<Rc<Value>>),
 }
 
+/// The assignments to one path.
+#[derive(Default)]
+struct AtPath {
+    all: Vec<usize>,
+    /// Leaves out those that only open a block, of which there can be thousands.
+    reaching_below: Vec<usize>,
+}
+
 struct Resolver<'a> {
     assignments: &'a [Assignment],
-    by_path: BTreeMap<&'a [String], Vec<usize>>,
+    by_path: BTreeMap<&'a [String], AtPath>,
     states: Vec<State>,
     budget: Budget,
     depth: usize,
@@ -58,9 +71,9 @@ impl Resolver<'_> {
             .by_path
             .range(path..)
             .take_while(|(key, _)| key.starts_with(path));
+        let above = above.flat_map(|at| &at.reaching_below);
         let mut related: Vec<_> = above
-            .chain(below.map(|(_, all)| all))
-            .flatten()
+            .chain(below.flat_map(|(_, at)| &at.all))
             .copied()
             .collect();
         self.budget.spend(size_of_val(&*related), asker)?;
@@ -76,12 +89,11 @@ impl Resolver<'_> {
                 continue;
             }
             let Some(whole) = self.assigned(index)? else {
+                layers.extend(Layer::parent_block(inside, assignment));
                 continue;
             };
             let descent = path.get(assignment.path.len()..).unwrap_or_default();
-            if assignment.mode == Mode::Append && !descent.is_empty() {
-                break;
-            }
+
             let value = match whole.find(descent) {
                 Ok(Some(value)) => value,
                 Ok(None) => continue,
@@ -92,12 +104,13 @@ impl Resolver<'_> {
                 hidden.insert(inside);
             }
             self.budget.spend(value.measure().0, &assignment.origin)?;
-            layers.push((assignment, inside, value.clone()));
+            layers.push(Layer::new(inside, value.clone(), assignment));
         }
         let mut result = None;
-        for (assignment, inside, value) in layers.into_iter().rev() {
-            apply(&mut result, inside, assignment, value)?;
-        }
+        layers
+            .into_iter()
+            .rev()
+            .try_for_each(|layer| layer.apply(&mut result))?;
         Ok(result)
     }
 
@@ -128,6 +141,10 @@ impl Resolver<'_> {
             Some(value) if assignment.mode == Mode::Extend && !value.is_block() => {
                 Err(cannot_join(value.noun(), "a block", assignment))
             }
+            value if assignment.mode == Mode::Append => Ok(Some(Value::new(
+                Kind::List(value.into_iter().collect()),
+                &assignment.origin,
+            ))),
             value => Ok(value),
         }
     }
@@ -153,9 +170,11 @@ impl Resolver<'_> {
             Expr::Block(assignments) => {
                 let mut block = Some(Value::empty_block(origin));
                 for inner in assignments {
-                    if let Some(value) = self.right_side(inner, owner)? {
-                        apply(&mut block, &inner.path, inner, value)?;
-                    }
+                    let layer = match self.right_side(inner, owner)? {
+                        Some(value) => Some(Layer::new(&inner.path, value, inner)),
+                        None => Layer::parent_block(&inner.path, inner),
+                    };
+                    layer.map_or(Ok(()), |layer| layer.apply(&mut block))?;
                 }
                 block
             }
@@ -248,28 +267,6 @@ impl Resolver<'_> {
         }
         Ok(Some(joined))
     }
-}
-
-fn apply(
-    target: &mut Option<Value>,
-    path: &[String],
-    assignment: &Assignment,
-    value: Value,
-) -> Result<(), ConfigError> {
-    let slot = Value::entry(
-        target,
-        path,
-        &Value::new(Kind::List(Vec::new()), &value.origin),
-    );
-    match (assignment.mode, &mut slot.kind) {
-        (Mode::Append, Kind::List(items)) => items.push(value),
-        (Mode::Append, _) => {
-            let message = format!("expected a list for `+=` to add to, found {}", slot.noun());
-            return Err(assignment.origin.error(message).with_key(&assignment.path));
-        }
-        _ => slot.merge(value),
-    }
-    Ok(())
 }
 
 fn cannot_join(left: &str, right: &str, assignment: &Assignment) -> ConfigError {

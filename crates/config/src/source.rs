@@ -50,7 +50,8 @@ impl Sources {
                 .at(line)
                 .error("the text is not UTF-8; save the file as UTF-8")
         })?;
-        syntax::parse(text, origin)
+        // So that a multi-line string is the same in a file saved on Windows.
+        syntax::parse(&text.replace("\r\n", "\n"), origin)
     }
 }
 

@@ -49,3 +49,9 @@ fn many_keys_and_appends_are_all_kept() {
     assert_eq!(read["q"]["d"].as_object().unwrap().len(), 10_000);
     assert_eq!(read["q"]["l"][9_999], 10_000);
 }
+
+#[test]
+fn a_block_reopened_many_times_stays_within_the_limits() {
+    let read = json(&(lines(5_000, |n| format!("q {{ k{n} = ${{q.base}} }}")) + "q.base = 7"));
+    assert_eq!(read["q"]["k5000"], 7);
+}

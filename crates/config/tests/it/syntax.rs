@@ -67,6 +67,8 @@ fn unset_overrides_keep_the_default_for_every_reader() {
 fn substitutions_follow_the_specification() {
     for (text, expected) in [
         ("a = ${missing}\na = 1", json!(1)),
+        ("a.b = ${?NO_A}\na.l += ${?NO_A}", json!({"l": []})),
+        ("a.b = ${?NO_A}", json!({})),
         ("a { x = 1 }\na = null\na { y = 2 }", json!({"y": 2})),
         (
             "a { b { c = 1 } }\na = ${a.b}\na { b = 2 }",
@@ -99,4 +101,13 @@ fn substitutions_follow_the_specification() {
     ] {
         assert_eq!(json(text)["a"], expected, "{text:?}");
     }
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_the_same() {
+    let text = "# note\na = \"\"\"one\ntwo\"\"\"\nb = x\n";
+    assert_eq!(
+        json(&format!("\u{feff}{}", text.replace('\n', "\r\n"))),
+        json(text)
+    );
 }
