@@ -1,1 +1,82 @@
 //! Unbounded, bounded and priority queues for Quillon's actors.
+//!
+//! A [`Queue`] has many producers and one consumer. It knows nothing of actors: it holds any item,
+//! and also the consumer itself while that has nothing to do, so that the producer who ends the
+//! wait is the one who gets to schedule it.
+//!
+//! ```
+//! use quillon_mailbox::{Cursor, Discipline, Pop, Queue, Room, Until};
+//!
+//! let queue = Queue::new(Discipline::default());
+//! assert!(queue.park("consumer", Until::Item).is_ok());
+//!
+//! let accepted = queue.push(7, 0, Room::Free).unwrap();
+//! assert_eq!(accepted.consumer, Some("consumer"));
+//! assert!(matches!(queue.pop(&mut Cursor::default()), Pop::Item(7)));
+//! ```
+
+mod backlog;
+mod lock;
+#[cfg(all(test, quillon_loom))]
+mod loom_models;
+mod ordered;
+mod priority;
+mod queue;
+mod rest;
+
+use serde::Deserialize;
+
+pub use backlog::Cursor;
+pub use lock::Lock;
+pub use queue::{Accepted, Parked, Pop, Queue, Room, Until};
+
+/// How a queue orders and limits its items. The default is unbounded, first in, first out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Discipline {
+    /// The most items that may wait.
+    pub capacity: Option<usize>,
+    /// What [`Queue::displace`] does at that limit.
+    pub overflow: Overflow,
+    /// Whether the lowest priority number leaves first.
+    pub prioritized: bool,
+}
+
+/// What a full mailbox does with one more message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Overflow {
+    /// Refuses it: it becomes a dead letter.
+    #[default]
+    Reject,
+    /// Sheds the new message.
+    DropNew,
+    /// Sheds the oldest waiting message, whatever its priority.
+    DropHead,
+    /// Sheds the message that would be handled last, which may be the new one.
+    DropLowestPriority,
+}
+
+impl Overflow {
+    /// The policy's name in configuration and metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Reject => "reject",
+            Self::DropNew => "drop-new",
+            Self::DropHead => "drop-head",
+            Self::DropLowestPriority => "drop-lowest-priority",
+        }
+    }
+}
+
+/// Why a queue has no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// It is at its capacity.
+    Full,
+    /// It takes no more items, ever.
+    Closed,
+}
+
+/// A place in the line of producers that wait for room.
+#[derive(Debug)]
+pub struct Place(u64);
