@@ -1,0 +1,152 @@
+//! Request and reply.
+
+mod deadline;
+mod error;
+mod reply;
+mod slot;
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use crate::envelope::{Envelope, Meta};
+use crate::refs::AnyRef;
+use crate::scheduler::current;
+use crate::{ActorPath, ActorSystem};
+pub(crate) use deadline::{Deadline, NUDGE_DELAY};
+pub use error::{AskError, AskFailure};
+pub use reply::Reply;
+use slot::Slot;
+
+/// Whom an ask went to.
+pub(crate) enum Address {
+    Actor(AnyRef),
+    Path(Box<(ActorSystem, ActorPath)>),
+}
+
+impl Address {
+    pub(crate) fn path_in(system: &ActorSystem, path: ActorPath) -> Self {
+        Self::Path(Box::new((system.clone(), path)))
+    }
+
+    pub(crate) fn path(&self) -> &ActorPath {
+        match self {
+            Self::Actor(actor) => actor.path(),
+            Self::Path(at) => &at.1,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn system(&self) -> &ActorSystem {
+        match self {
+            Self::Actor(actor) => actor.node().system(),
+            Self::Path(at) => &at.0,
+        }
+    }
+}
+
+/// The answer to a request that has already been sent.
+///
+/// It fails at once, with the cause, when no answer can come any more, and otherwise after the
+/// system's `ask-timeout`. Dropping it does not take the request back; the reply is then counted
+/// as late.
+///
+/// ```
+/// # use quillon_core::*;
+/// # use std::time::Duration;
+/// # enum Command { Total(Reply<u64>) }
+/// # async fn run(counter: ActorRef<Command>) {
+/// match counter.ask(Command::Total).timeout(Duration::from_secs(1)).await {
+///     Ok(total) => println!("{total}"),
+///     Err(error) if error.is_timeout() => println!("slow"),
+///     Err(error) => println!("{error}"),
+/// }
+/// # }
+/// ```
+#[must_use = "the request is sent, but its answer is lost unless this is awaited"]
+pub struct Ask<T> {
+    /// Gone once the outcome is taken.
+    slot: Option<Arc<Slot<T>>>,
+    target: Address,
+    deadline: Deadline,
+}
+
+impl<T: Send + 'static> Ask<T> {
+    #[inline(always)]
+    pub(crate) fn send<M>(
+        target: Address,
+        make: impl FnOnce(Reply<T>) -> M,
+        post: impl FnOnce(Envelope<M>),
+    ) -> Self {
+        let slot = Arc::new(Slot::new());
+        let deadline = Deadline::after(target.system().0.ask_timeout);
+        let meta = Meta::here(Some(slot.clone()));
+        match (&meta.sender, &target) {
+            (Some(asker), Address::Actor(target)) if asker == target => {
+                slot.fail(AskFailure::SelfAsk)
+            }
+            _ => post(Envelope {
+                message: make(Reply::new(slot.clone())),
+                meta,
+            }),
+        }
+        Self {
+            slot: Some(slot),
+            target,
+            deadline,
+        }
+    }
+
+    /// Waits this long from the moment of sending, instead of `ask-timeout`.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.deadline.set(timeout);
+        self
+    }
+
+    #[cold]
+    fn error(&self, failure: AskFailure) -> AskError {
+        let asker = current::actor(|actor| actor.node().path().clone());
+        AskError::new(asker, self.target.path().clone(), failure)
+    }
+}
+
+impl<T: Send + 'static> Future for Ask<T> {
+    type Output = Result<T, AskError>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        let slot = this
+            .slot
+            .as_ref()
+            .expect("an ask was polled after it ended");
+        let outcome = match slot.poll(cx.waker()) {
+            Poll::Ready(outcome) => outcome,
+            Poll::Pending => {
+                let system = this.target.system();
+                std::task::ready!(this.deadline.poll(system, cx));
+                slot.abandon(system)
+                    .unwrap_or(Err(AskFailure::Timeout(this.deadline.timeout())))
+            }
+        };
+        this.slot = None;
+        Poll::Ready(outcome.map_err(|failure| this.error(failure)))
+    }
+}
+
+impl<T> Drop for Ask<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(slot) = &self.slot {
+            slot.abandon(self.target.system());
+        }
+    }
+}
+
+impl<T> fmt::Debug for Ask<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Ask").field(self.target.path()).finish()
+    }
+}

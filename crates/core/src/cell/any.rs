@@ -1,0 +1,112 @@
+//! A cell whose message type is not known.
+
+use std::any::{Any, TypeId, type_name};
+use std::task::{Poll, Waker};
+
+use quillon_mailbox::{Place, Refusal, Room};
+
+use super::{Cell, Node};
+use crate::Reason;
+use crate::envelope::Envelope;
+
+pub(crate) trait AnyCell: Any + Send + Sync {
+    fn node(&self) -> &Node;
+    fn message_type(&self) -> (TypeId, &'static str);
+    fn wake(&self);
+    fn close(&self);
+    fn close_if_unused(&self) -> bool;
+    fn is_closed(&self) -> bool;
+    fn is_idle(&self) -> bool;
+    fn depth(&self) -> usize;
+    fn capacity(&self) -> Option<usize>;
+    fn trim(&self) -> bool;
+    fn poll_reserve(
+        &self,
+        place: &mut Option<Place>,
+        waker: Option<&Waker>,
+    ) -> Poll<Result<(), Refusal>>;
+    fn give_up(&self, place: Option<Place>);
+    /// Delivers a message into reserved room. One of another type is handed back.
+    fn post_reserved(
+        &self,
+        envelope: Envelope<Box<dyn Any + Send>>,
+    ) -> Option<Envelope<Box<dyn Any + Send>>>;
+    /// Makes dead letters of all that the closed mailbox and the stash still hold, oldest first.
+    fn sweep(&self);
+}
+
+impl<M: Send + 'static> AnyCell for Cell<M> {
+    fn node(&self) -> &Node {
+        &self.node
+    }
+
+    fn message_type(&self) -> (TypeId, &'static str) {
+        (TypeId::of::<M>(), type_name::<M>())
+    }
+
+    fn wake(&self) {
+        self.node.schedule(self.queue.wake());
+    }
+
+    fn close(&self) {
+        self.node.schedule(self.queue.close());
+    }
+
+    fn close_if_unused(&self) -> bool {
+        self.queue.close_if_unused()
+    }
+
+    fn is_closed(&self) -> bool {
+        self.queue.is_closed()
+    }
+
+    fn is_idle(&self) -> bool {
+        self.queue.is_idle()
+    }
+
+    fn depth(&self) -> usize {
+        self.queue.depth()
+    }
+
+    fn capacity(&self) -> Option<usize> {
+        self.rules.as_ref()?.discipline.capacity
+    }
+
+    fn trim(&self) -> bool {
+        self.queue.trim()
+    }
+
+    fn poll_reserve(
+        &self,
+        place: &mut Option<Place>,
+        waker: Option<&Waker>,
+    ) -> Poll<Result<(), Refusal>> {
+        self.queue.poll_reserve(place, waker)
+    }
+
+    fn give_up(&self, place: Option<Place>) {
+        self.queue.give_up(place);
+    }
+
+    fn post_reserved(
+        &self,
+        envelope: Envelope<Box<dyn Any + Send>>,
+    ) -> Option<Envelope<Box<dyn Any + Send>>> {
+        let Envelope { message, meta } = envelope;
+        let message = match message.downcast::<M>() {
+            Ok(message) => *message,
+            Err(message) => return Some(Envelope { message, meta }),
+        };
+        if let Err((refusal, envelope)) = self.offer(Envelope { message, meta }, Room::Reserved) {
+            self.turn_away(refusal, envelope);
+        }
+        None
+    }
+
+    fn sweep(&self) {
+        self.discard_stash(true);
+        for envelope in self.queue.drain() {
+            self.lose(envelope, Reason::Stopped);
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The shared half of an actor: what its refs point to. The other half is its task.
+
+mod any;
+mod family;
+mod node;
+mod stash;
+
+use std::any::type_name;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use futures::task::ArcWake;
+use quillon_mailbox::{Accepted, Discipline, Overflow, Queue, Refusal, Room};
+
+use crate::dead_letter::Loss;
+use crate::envelope::Envelope;
+use crate::options::PriorityFn;
+use crate::refs::AnyRef;
+use crate::scheduler::Task;
+use crate::scheduler::current::Running;
+use crate::unwind::catch;
+use crate::{ActorError, Reason};
+pub(crate) use any::AnyCell;
+pub(crate) use family::{Family, Refused, walk};
+pub(crate) use node::{Node, Order, signal};
+
+pub(crate) struct Cell<M> {
+    pub(crate) node: Node,
+    pub(crate) queue: Queue<Envelope<M>, Task>,
+    rules: Option<Box<Rules<M>>>,
+}
+
+/// What senders need to know about a bounded or priority mailbox.
+pub(crate) struct Rules<M> {
+    pub(crate) discipline: Discipline,
+    pub(crate) priority: Option<PriorityFn<M>>,
+    pub(crate) dead_letter_drops: bool,
+    /// Shared by all actors of this class and policy; none for `Reject`.
+    pub(crate) shed: Option<Arc<AtomicU64>>,
+}
+
+impl<M: Send + 'static> Cell<M> {
+    #[inline]
+    pub(crate) fn new(node: Node, rules: Option<Box<Rules<M>>>) -> Self {
+        let discipline = rules
+            .as_ref()
+            .map(|rules| rules.discipline)
+            .unwrap_or_default();
+        Self {
+            node,
+            queue: Queue::new(discipline),
+            rules,
+        }
+    }
+
+    /// Delivers the message, or accounts for it some other way.
+    #[inline(always)]
+    pub(crate) fn post(&self, envelope: Envelope<M>) {
+        if let Err((refusal, envelope)) = self.offer(envelope, Room::Free) {
+            self.turn_away(refusal, envelope);
+        }
+    }
+
+    /// Delivers the message if there is room, and otherwise hands it back.
+    #[inline(always)]
+    pub(crate) fn offer(
+        &self,
+        envelope: Envelope<M>,
+        room: Room,
+    ) -> Result<(), (Refusal, Envelope<M>)> {
+        match self.priority(&envelope.message) {
+            Ok(priority) => self.follow_up(self.queue.push(envelope, priority, room)?),
+            Err(error) => self.misprioritized(envelope, room, &error),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn priority(&self, message: &M) -> Result<i64, ActorError> {
+        match self
+            .rules
+            .as_ref()
+            .and_then(|rules| rules.priority.as_ref())
+        {
+            None => Ok(0),
+            Some(priority) => catch(|| priority(message)),
+        }
+    }
+
+    #[cold]
+    fn misprioritized(&self, envelope: Envelope<M>, room: Room, error: &ActorError) {
+        if room == Room::Reserved {
+            self.queue.give_up(None);
+        }
+        self.lose_with(envelope, self.loss(Reason::HandlerFailed).error(error));
+    }
+
+    #[inline(always)]
+    fn follow_up(&self, accepted: Accepted<Task>) {
+        self.node.schedule(accepted.consumer);
+        if let Some(depth) = accepted.backlog {
+            self.node.warn_of_backlog(depth, type_name::<M>());
+        }
+    }
+
+    /// Accounts for a message that [`offer`](Self::offer) handed back.
+    #[inline(never)]
+    pub(crate) fn turn_away(&self, refusal: Refusal, envelope: Envelope<M>) {
+        if refusal == Refusal::Closed {
+            return match self.node.successor().and_then(|next| next.downcast::<M>()) {
+                Some(next) => next.0.post(envelope),
+                None => self.lose(envelope, Reason::Stopped),
+            };
+        }
+        let sheds = |rules: &&Rules<M>| rules.discipline.overflow != Overflow::Reject;
+        // An echo that pushed a message out would make the next dead letter.
+        let Some(rules) = self
+            .rules
+            .as_deref()
+            .filter(sheds)
+            .filter(|_| !envelope.meta.is_echo())
+        else {
+            return self.lose(envelope, Reason::MailboxFull);
+        };
+        let priority = match self.priority(&envelope.message) {
+            Ok(priority) => priority,
+            Err(error) => return self.misprioritized(envelope, Room::Free, &error),
+        };
+        let shed = match self.queue.displace(envelope, priority) {
+            Ok((accepted, evicted)) => {
+                self.follow_up(accepted);
+                evicted
+            }
+            Err((Refusal::Full, envelope)) => Some(envelope),
+            Err((Refusal::Closed, envelope)) => return self.turn_away(Refusal::Closed, envelope),
+        };
+        if let Some(shed) = shed {
+            self.shed(rules, shed);
+        }
+    }
+
+    fn shed(&self, rules: &Rules<M>, envelope: Envelope<M>) {
+        if let Some(count) = &rules.shed {
+            count.fetch_add(1, Relaxed);
+        }
+        // A replayed letter goes back where it came from, whatever the mailbox's setting.
+        if rules.dead_letter_drops || envelope.meta.replayed().is_some() {
+            return self.lose(envelope, Reason::Shed);
+        }
+        if let Some(ticket) = envelope.meta.ticket() {
+            ticket.lost(&self.loss(Reason::Shed));
+        }
+        crate::unwind::discard(envelope);
+    }
+
+    pub(crate) fn loss(&self, reason: Reason) -> Loss<'_> {
+        Loss::new(self.node.path(), reason)
+    }
+
+    pub(crate) fn lose(&self, envelope: Envelope<M>, reason: Reason) {
+        self.lose_with(envelope, self.loss(reason));
+    }
+
+    pub(crate) fn lose_with(&self, envelope: Envelope<M>, loss: Loss<'_>) {
+        self.node
+            .system()
+            .lose(Some(envelope.message), envelope.meta, loss);
+    }
+}
+
+impl<M: Send + 'static> ArcWake for Cell<M> {
+    fn wake_by_ref(cell: &Arc<Self>) {
+        AnyCell::wake(&**cell);
+    }
+}
+
+impl<M: Send + 'static> Running for Arc<Cell<M>> {
+    fn node(&self) -> &Node {
+        &self.node
+    }
+
+    fn share(&self) -> AnyRef {
+        AnyRef(self.clone())
+    }
+}

@@ -1,0 +1,76 @@
+//! Dead letters in the log. Neither a payload nor an error's text, which can quote one, goes there.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tracing::Level;
+
+use super::{DeadLetter, Loss};
+
+const WINDOW: Duration = Duration::from_secs(60);
+
+pub(crate) struct Announcer {
+    limit: u64,
+    /// Letters in this window, which the first of them opened.
+    seen: AtomicU64,
+}
+
+impl Announcer {
+    pub(super) fn new(limit: u64) -> Self {
+        Self {
+            limit,
+            seen: AtomicU64::new(0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn announce(
+        self: &Arc<Self>,
+        loss: &Loss<'_>,
+        message_type: &str,
+        runtime: &Handle,
+    ) {
+        if self.limit == 0 || !tracing::enabled!(Level::WARN) {
+            return;
+        }
+        let earlier = self.seen.fetch_add(1, Relaxed);
+        if earlier < self.limit {
+            let (recipient, reason) = (loss.recipient, loss.reason);
+            tracing::warn!(%recipient, message_type, %reason, "dead letter");
+        }
+        if earlier == 0 {
+            let announcer = self.clone();
+            let _clock = runtime.enter();
+            let window = tokio::time::sleep(WINDOW);
+            runtime.spawn(async move {
+                window.await;
+                announcer.close_window();
+            });
+        }
+    }
+
+    pub(crate) fn close_window(&self) {
+        let not_logged = self.seen.swap(0, Relaxed).saturating_sub(self.limit);
+        if not_logged > 0 {
+            tracing::warn!(
+                not_logged,
+                "more dead letters came in the last minute than were logged"
+            );
+        }
+    }
+}
+
+/// Never rate-limited, so that an alert can rely on it.
+pub(super) fn exhausted(letter: &DeadLetter) {
+    tracing::error!(
+        id = %letter.replay().map_or(letter.id(), |replay| replay.id),
+        transport = "local",
+        recipient = %letter.recipient(),
+        message_type = letter.message_type(),
+        error_type = letter.error_type(),
+        attempts = letter.attempts(),
+        "message dead-lettered after its last attempt"
+    );
+}

@@ -1,0 +1,211 @@
+//! The one way out for a message that will not be handled: capture, publish, announce.
+
+use std::any::{TypeId, type_name};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use scoped_tls_hkt::scoped_thread_local;
+
+use super::announce::Announcer;
+use super::{DeadLetter, DeadLetterSink, Detail, Letter, Payload, Reason, Value, clean_error_text};
+use crate::envelope::{Admission, Meta, Ticket};
+use crate::unwind::{catch, discard};
+use crate::{ActorError, ActorPath, ActorSystem};
+
+const CONSUMED: &str = "its handler consumed it; spawn the actor with \
+                        `SpawnOptions::keep_failed()` to keep a copy";
+
+scoped_thread_local!(
+    /// True while this thread is passing on, or handling, the news of a dead letter.
+    pub(crate) static IN_ECHO: bool
+);
+
+/// Marks a message that tells an actor of a dead letter. Losing one makes no further letter.
+pub(crate) struct Echo;
+
+impl Ticket for Echo {
+    fn admission(&self) -> Admission {
+        Admission::Observed
+    }
+
+    fn is_echo(&self) -> bool {
+        true
+    }
+}
+
+/// How a message was lost.
+#[derive(Clone, Copy)]
+pub(crate) struct Loss<'a> {
+    pub(crate) recipient: &'a ActorPath,
+    pub(crate) reason: Reason,
+    pub(crate) error: Option<&'a ActorError>,
+    pub(crate) attempts: Option<u32>,
+}
+
+impl<'a> Loss<'a> {
+    pub(crate) fn new(recipient: &'a ActorPath, reason: Reason) -> Self {
+        Self {
+            recipient,
+            reason,
+            error: None,
+            attempts: None,
+        }
+    }
+
+    pub(crate) fn error(self, error: &'a ActorError) -> Self {
+        Self {
+            error: Some(error),
+            ..self
+        }
+    }
+
+    pub(crate) fn attempts(self, attempts: u32) -> Self {
+        Self {
+            attempts: Some(attempts),
+            ..self
+        }
+    }
+}
+
+pub(crate) struct Exit {
+    pub(crate) sink: Option<Arc<dyn DeadLetterSink>>,
+    pub(crate) announcer: Arc<Announcer>,
+    by_reason: [AtomicU64; Reason::ALL.len()],
+    pub(crate) echoes_lost: AtomicU64,
+}
+
+impl Exit {
+    pub(crate) fn new(sink: Option<Arc<dyn DeadLetterSink>>, log_limit: u64) -> Self {
+        let announcer = Arc::new(Announcer::new(log_limit));
+        Self {
+            sink,
+            announcer,
+            by_reason: Default::default(),
+            echoes_lost: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn count(&self, reason: Reason) -> u64 {
+        self.by_reason[reason as usize].load(Relaxed)
+    }
+}
+
+impl ActorSystem {
+    /// Makes a dead letter of a message that something other than a mailbox could not deliver.
+    pub fn dead_letter<M: Send + 'static>(
+        &self,
+        recipient: &ActorPath,
+        message: M,
+        reason: Reason,
+    ) {
+        self.lose(
+            Some(message),
+            Meta::here(None),
+            Loss::new(recipient, reason),
+        );
+    }
+
+    /// `message` is `None` if a handler consumed it.
+    #[inline]
+    pub(crate) fn lose<M: Send + 'static>(
+        &self,
+        mut message: Option<M>,
+        meta: Meta,
+        loss: Loss<'_>,
+    ) {
+        let message_type = (TypeId::of::<M>(), type_name::<M>());
+        self.exit(
+            message_type,
+            &mut || message.take().map(Value::new),
+            &meta,
+            loss,
+        );
+        discard(message);
+    }
+
+    /// `capture` is called only if somebody will look at the letter.
+    pub(crate) fn exit(
+        &self,
+        message_type: (TypeId, &'static str),
+        capture: &mut dyn FnMut() -> Option<Value>,
+        meta: &Meta,
+        loss: Loss<'_>,
+    ) {
+        let (exit, events) = (&self.0.exit, &self.0.events);
+        let ticket = meta.ticket();
+        if let Some(ticket) = ticket {
+            if ticket.is_echo() {
+                exit.echoes_lost.fetch_add(1, Relaxed);
+                return;
+            }
+            if matches!(ticket.admission(), Admission::Withdrawn) {
+                return;
+            }
+        }
+        exit.by_reason[loss.reason as usize].fetch_add(1, Relaxed);
+
+        let asked = ticket.and_then(|ticket| ticket.clone().hold_ask());
+        // A subscriber that loses a message for each letter must not hear of those too.
+        let publish = events.has_subscribers::<DeadLetter>()
+            && !(IN_ECHO.is_set() && IN_ECHO.with(|echo| *echo));
+        let exhausted = loss.reason == Reason::RetriesExhausted;
+        if exit.sink.is_some() || publish || exhausted {
+            let letter = self.write_letter(message_type, capture(), meta, loss, asked.is_some());
+            if let Some(sink) = &exit.sink {
+                let _ = catch(|| sink.capture(&letter));
+            }
+            if publish {
+                IN_ECHO.set(&true, || events.publish(letter.clone()));
+            }
+            if exhausted {
+                super::announce::exhausted(&letter);
+            }
+        }
+        if !exhausted {
+            exit.announcer
+                .announce(&loss, message_type.1, &self.0.scheduler.runtime);
+        }
+        // Last, so that an asker who hears of the failure can already find the letter.
+        if let Some(ticket) = ticket {
+            ticket.lost(&loss);
+        }
+    }
+
+    fn write_letter(
+        &self,
+        message_type: (TypeId, &'static str),
+        value: Option<Value>,
+        meta: &Meta,
+        loss: Loss<'_>,
+        asked: bool,
+    ) -> DeadLetter {
+        let degraded = || Payload::Degraded {
+            type_name: message_type.1.into(),
+            reason: CONSUMED.into(),
+        };
+        let detail = (loss.error.is_some() || meta.ticket().is_some()).then(|| {
+            let trace = meta
+                .ticket()
+                .and_then(|ticket| ticket.observation()?.trace.as_ref());
+            Box::new(Detail {
+                error: loss
+                    .error
+                    .map(|error| (clean_error_text(error), error.type_name())),
+                attempts: loss.attempts,
+                trace_id: trace.map(|trace| trace.id(self)),
+                replay: meta.replayed().map(|replayed| replayed.info),
+            })
+        });
+        let sender = meta.sender.as_ref().map(|sender| sender.path());
+        DeadLetter(Arc::new(Letter {
+            id: DeadLetter::next_id(),
+            recipient: loss.recipient.clone(),
+            sender: sender.or_else(|| meta.replayed()?.sender.as_ref()).cloned(),
+            reason: loss.reason,
+            message_type,
+            payload: value.map_or_else(degraded, Payload::Captured),
+            in_doubt: asked || loss.error.is_some_and(ActorError::is_cancellation),
+            detail,
+        }))
+    }
+}

@@ -1,0 +1,192 @@
+//! Dead letters: the one exit for messages that cannot be delivered, and what comes out of it.
+
+mod announce;
+mod exit;
+mod payload;
+mod reason;
+mod replay;
+
+use std::any::TypeId;
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use crate::ActorPath;
+pub(crate) use exit::{Echo, Exit, IN_ECHO, Loss};
+pub use payload::{Payload, Value};
+pub use reason::Reason;
+pub use replay::ReplayInfo;
+pub(crate) use replay::Replayed;
+
+/// A message that was not delivered, or not handled, with all that is known about why.
+///
+/// Each one is published on the [event stream](crate::ActorSystem::event_stream).
+///
+/// ```
+/// # use quillon_core::*;
+/// # async fn run(system: ActorSystem) {
+/// let mut letters = system.event_stream().subscribe::<DeadLetter>();
+/// system.select("/user/nobody").tell(7_u32);
+///
+/// let letter = letters.recv().await.unwrap().unwrap();
+/// assert_eq!(letter.reason(), Reason::NoSuchActor);
+/// assert_eq!(letter.with(|n: &u32| *n), Some(7));
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct DeadLetter(Arc<Letter>);
+
+struct Letter {
+    id: Uuid,
+    recipient: ActorPath,
+    sender: Option<ActorPath>,
+    reason: Reason,
+    message_type: (TypeId, &'static str),
+    payload: Payload,
+    in_doubt: bool,
+    detail: Option<Box<Detail>>,
+}
+
+/// What only some letters have.
+struct Detail {
+    error: Option<(String, &'static str)>,
+    attempts: Option<u32>,
+    trace_id: Option<Arc<str>>,
+    replay: Option<ReplayInfo>,
+}
+
+impl DeadLetter {
+    /// A new id, later than all before it in this process.
+    pub fn next_id() -> Uuid {
+        Uuid::now_v7()
+    }
+
+    /// A UUIDv7. A replayed message that fails again is stored under [`replay`](Self::replay)'s.
+    pub fn id(&self) -> Uuid {
+        self.0.id
+    }
+
+    /// When it failed, to the millisecond of its id.
+    pub fn failed_at(&self) -> Timestamp {
+        let millisecond = (self.0.id.as_u128() >> 80) as i64;
+        Timestamp::from_millisecond(millisecond).unwrap_or(Timestamp::MAX)
+    }
+
+    /// The actor that it did not reach, or that failed on it.
+    pub fn recipient(&self) -> &ActorPath {
+        &self.0.recipient
+    }
+
+    /// The actor that sent it, if an actor did.
+    pub fn sender(&self) -> Option<&ActorPath> {
+        self.0.sender.as_ref()
+    }
+
+    /// Why it is a dead letter.
+    pub fn reason(&self) -> Reason {
+        self.0.reason
+    }
+
+    /// The message's Rust type, for people to read.
+    pub fn message_type(&self) -> &'static str {
+        self.0.message_type.1
+    }
+
+    /// The message's type, known also when the payload is degraded.
+    pub fn message_type_id(&self) -> TypeId {
+        self.0.message_type.0
+    }
+
+    /// The message, or the reason why it is gone.
+    pub fn payload(&self) -> &Payload {
+        &self.0.payload
+    }
+
+    /// Looks at the message, if it was captured and is an `M`.
+    pub fn with<M: 'static, R>(&self, look: impl FnOnce(&M) -> R) -> Option<R> {
+        self.0.payload.with(look)
+    }
+
+    /// The handler's error, without control characters, and at most 2,000 characters of it.
+    pub fn error(&self) -> Option<&str> {
+        Some(&self.0.detail.as_ref()?.error.as_ref()?.0)
+    }
+
+    /// The Rust type of that error, or `panic`.
+    pub fn error_type(&self) -> Option<&'static str> {
+        Some(self.0.detail.as_ref()?.error.as_ref()?.1)
+    }
+
+    /// How often a handler tried it, the first time included.
+    pub fn attempts(&self) -> Option<u32> {
+        self.0.detail.as_ref()?.attempts
+    }
+
+    /// The trace within which it was sent.
+    pub fn trace_id(&self) -> Option<&str> {
+        self.0.detail.as_ref()?.trace_id.as_deref()
+    }
+
+    /// Whether a replay could do its work twice: its handler was cut short, or its asker was told
+    /// of the failure and may have tried again.
+    pub fn in_doubt(&self) -> bool {
+        self.0.in_doubt
+    }
+
+    /// The stored letter that this message was replayed from.
+    pub fn replay(&self) -> Option<ReplayInfo> {
+        self.0.detail.as_ref()?.replay
+    }
+}
+
+/// Leaves out the payload and the error, which can quote it.
+impl fmt::Debug for DeadLetter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DeadLetter")
+            .field("recipient", self.recipient())
+            .field("sender", &self.sender())
+            .field("message_type", &self.message_type())
+            .field("reason", &self.reason())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Where a system's dead letters are kept. Its methods run on the thread that lost the message,
+/// so they must not wait for I/O.
+pub trait DeadLetterSink: Send + Sync + 'static {
+    /// Takes a letter, before it is published and announced.
+    fn capture(&self, letter: &DeadLetter);
+
+    /// A handler has finished with a replayed message. Every redelivered message ends either here,
+    /// or in `capture` with [`DeadLetter::replay`] set.
+    fn replay_handled(&self, replay: ReplayInfo);
+
+    /// An actor that takes this type of message is being spawned.
+    fn spawned(&self, message: TypeId, type_name: &'static str);
+}
+
+/// Error text as a letter keeps it: without control characters, and at most 2,000 characters.
+pub fn clean_error_text(error: &dyn fmt::Display) -> String {
+    struct Clean(String, usize);
+
+    impl fmt::Write for Clean {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            let kept = text.chars().filter_map(|c| match c {
+                '\n' | '\t' => Some(' '),
+                _ => Some(c).filter(|c| !c.is_control()),
+            });
+            for c in kept {
+                // The error ends the formatting, so that a huge text is not even produced.
+                self.1 = self.1.checked_sub(1).ok_or(fmt::Error)?;
+                self.0.push(c);
+            }
+            Ok(())
+        }
+    }
+
+    let mut clean = Clean(String::new(), 2_000);
+    let _ = crate::unwind::catch(|| fmt::write(&mut clean, format_args!("{error}")));
+    clean.0
+}

@@ -1,0 +1,71 @@
+//! One message to many actors.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
+
+use crate::dead_letter::{Loss, Replayed};
+use crate::envelope::{Envelope, Meta, Ticket};
+
+/// Shared by the copies of a message that had a ticket.
+struct Shared {
+    original: Arc<dyn Ticket>,
+    not_lost: AtomicUsize,
+}
+
+struct Copy {
+    shared: Arc<Shared>,
+    /// A stored letter comes back once, so only one copy stands for it; the others are new.
+    is_heir: bool,
+}
+
+impl Ticket for Copy {
+    fn inner(&self) -> Option<&Arc<dyn Ticket>> {
+        Some(&self.shared.original)
+    }
+
+    fn handled(&self) {
+        if self.is_heir {
+            self.shared.original.handled();
+        }
+    }
+
+    fn replayed(&self) -> Option<&Replayed> {
+        self.shared.original.replayed().filter(|_| self.is_heir)
+    }
+
+    /// An ask fails only when no copy is left that could answer it.
+    fn lost(&self, loss: &Loss<'_>) {
+        if self.shared.not_lost.fetch_sub(1, AcqRel) == 1 {
+            self.shared.original.lost(loss);
+        }
+    }
+}
+
+impl<M> Envelope<M> {
+    /// `count` envelopes, the last of which holds the original message.
+    pub(crate) fn copies(self, count: usize, clone: fn(&M) -> M) -> impl Iterator<Item = Self> {
+        let Self { message, meta } = self;
+        let shared = meta.ticket().map(|original| {
+            Arc::new(Shared {
+                original: original.clone(),
+                not_lost: AtomicUsize::new(count),
+            })
+        });
+        let mut original = Some(message);
+        (1..=count).filter_map(move |nth| {
+            let is_heir = nth == count;
+            let message = if is_heir {
+                original.take()
+            } else {
+                original.as_ref().map(clone)
+            }?;
+            let meta = match shared.clone() {
+                Some(shared) => {
+                    Meta::ticketed(meta.sender.clone(), Arc::new(Copy { shared, is_heir }))
+                }
+                None => meta.clone(),
+            };
+            Some(Self { message, meta })
+        })
+    }
+}

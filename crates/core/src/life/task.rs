@@ -1,0 +1,111 @@
+//! An actor's future as the scheduler sees it, and what follows its end.
+
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+
+use futures::task::waker_ref;
+use pin_project_lite::pin_project;
+use quillon_mailbox::{Parked, Until};
+
+use super::{Factory, live};
+use crate::cell::{AnyCell, Cell, signal};
+use crate::observe::is_tracing;
+use crate::refs::AnyRef;
+use crate::scheduler::{Run, Shift, Task, Wait, current};
+use crate::unwind::{catch, discard};
+use crate::{Actor, Context, Terminated};
+
+#[inline]
+pub(crate) fn task<A: Actor>(factory: impl Factory<A>, ctx: Context<A>) -> Task {
+    let remains = Remains(ctx.own_ref().0.clone());
+    Box::pin(Body {
+        future: live(factory, ctx),
+        remains,
+    })
+}
+
+pin_project! {
+    /// The fields drop in this order, so the state is gone before anybody hears of the end.
+    struct Body<F, M>
+    where
+        M: Send,
+        M: 'static,
+    {
+        #[pin]
+        future: F,
+        remains: Remains<M>,
+    }
+}
+
+impl<F: Future<Output = ()> + Send + 'static, M: Send + 'static> Run for Body<F, M> {
+    fn run(mut self: Pin<Box<Self>>, shift: &Shift) -> Option<Task> {
+        let this = self.as_mut().project();
+        let cell = &this.remains.0;
+        shift.wait.set(Wait::Wake);
+        let pending = !cell.node.has(signal::KILL) && {
+            let _entered = is_tracing().then(|| cell.node.span().enter());
+            let waker = waker_ref(cell);
+            let mut cx = std::task::Context::from_waker(&waker);
+            let poll = current::ACTOR.set(cell, || catch(|| this.future.poll(&mut cx)));
+            matches!(poll, Ok(Poll::Pending))
+        };
+        if !pending {
+            discard(self);
+            shift.settle_orphans();
+            return None;
+        }
+        shift.settle_orphans();
+        let until = match shift.wait.get() {
+            Wait::Turn => return Some(self),
+            Wait::Mail => Until::Item,
+            Wait::Wake => Until::Woken,
+        };
+        let cell = cell.clone();
+        match cell.queue.park(self, until) {
+            Ok(Parked::Lean) => None,
+            Ok(Parked::Grown) => {
+                cell.node.system().trim_later(Arc::downgrade(&cell) as _);
+                None
+            }
+            Err(task) => Some(task),
+        }
+    }
+}
+
+/// Winds up an actor when its task is dropped, whether that ran to its end or not.
+struct Remains<M: Send + 'static>(Arc<Cell<M>>);
+
+impl<M: Send + 'static> Drop for Remains<M> {
+    fn drop(&mut self) {
+        let (cell, node) = (&self.0, &self.0.node);
+        cell.close();
+        cell.sweep();
+        // Children are left only if the task was cut short.
+        if let Some(family) = node.children() {
+            family.set_closed(true);
+            AnyRef::kill_all(family.list());
+        }
+        node.parent.remove(node, || true);
+        let system = node.system();
+        system.0.counters.terminated.fetch_add(1, Relaxed);
+
+        if node.raise(signal::TERMINATED) & signal::WATCHED != 0 {
+            let links = node.links();
+            let ties = mem::take(&mut *links.ties.lock());
+            let watchers = ties.watchers.clone();
+            discard(ties);
+            links.ended.notify_waiters();
+            watchers
+                .iter()
+                .for_each(|watcher| watcher.report_death(AnyRef(cell.clone())));
+        }
+        if system.event_stream().has_subscribers::<Terminated>() {
+            system
+                .event_stream()
+                .publish(Terminated(AnyRef(cell.clone())));
+        }
+    }
+}

@@ -1,0 +1,182 @@
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+use super::mailbox::Limits;
+use super::merge;
+use crate::path::{segment_matches, split};
+use crate::{ActorPath, Mailbox, Retry, Supervision};
+
+/// Settings for the actors at a path pattern, given to
+/// [`SystemOptions::deployment`](crate::SystemOptions::deployment) or in the configuration.
+/// What is passed to `spawn_with` beats them, field by field.
+///
+/// ```
+/// use quillon_core::{Deployment, Mailbox, SystemOptions};
+///
+/// let workers = Deployment::new().mailbox(Mailbox::bounded(1_000));
+/// let options = SystemOptions::new().deployment("/user/worker-*", workers);
+/// ```
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Deployment {
+    pub(crate) mailbox: Limits,
+    pub(crate) supervision: Option<Supervision>,
+    pub(crate) retry: Option<Retry>,
+    pub(crate) stash_capacity: Option<usize>,
+    pub(crate) blocking: Option<bool>,
+    pub(crate) ordered_stop: Option<bool>,
+    pub(crate) passivate_after: Option<Duration>,
+    pub(crate) router: RouterBlock,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RouterBlock {
+    pub(crate) size: Option<NonZeroUsize>,
+}
+
+impl Deployment {
+    /// Sets nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The mailbox's bound and overflow policy. A priority function can only be given at spawn.
+    pub fn mailbox(mut self, mailbox: Mailbox<()>) -> Self {
+        self.mailbox = mailbox.limits;
+        self
+    }
+
+    /// See [`SpawnOptions::supervision`](crate::SpawnOptions::supervision).
+    pub fn supervision(mut self, supervision: Supervision) -> Self {
+        self.supervision = Some(supervision);
+        self
+    }
+
+    /// The retry policy of actors that are spawned with `keep_failed` or `retry`.
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.retry = Some(retry);
+        self
+    }
+
+    /// See [`SpawnOptions::stash_capacity`](crate::SpawnOptions::stash_capacity).
+    pub fn stash_capacity(mut self, capacity: usize) -> Self {
+        self.stash_capacity = Some(capacity);
+        self
+    }
+
+    /// See [`SpawnOptions::blocking`](crate::SpawnOptions::blocking).
+    pub fn blocking(mut self, on: bool) -> Self {
+        self.blocking = Some(on);
+        self
+    }
+
+    /// See [`SpawnOptions::ordered_stop`](crate::SpawnOptions::ordered_stop).
+    pub fn ordered_stop(mut self, on: bool) -> Self {
+        self.ordered_stop = Some(on);
+        self
+    }
+
+    /// See [`SpawnOptions::passivate_after`](crate::SpawnOptions::passivate_after).
+    pub fn passivate_after(mut self, idle: Duration) -> Self {
+        self.passivate_after = Some(idle);
+        self
+    }
+
+    /// The number of routees of a pool whose size is not given in code. Zero sets nothing.
+    pub fn router_size(mut self, size: usize) -> Self {
+        self.router.size = NonZeroUsize::new(size);
+        self
+    }
+
+    /// Fills what is not set here from `fallback`.
+    pub fn or(self, fallback: Self) -> Self {
+        Self {
+            mailbox: self.mailbox.or(fallback.mailbox),
+            supervision: merge(self.supervision, fallback.supervision, Supervision::or),
+            retry: merge(self.retry, fallback.retry, Retry::or),
+            stash_capacity: self.stash_capacity.or(fallback.stash_capacity),
+            blocking: self.blocking.or(fallback.blocking),
+            ordered_stop: self.ordered_stop.or(fallback.ordered_stop),
+            passivate_after: self.passivate_after.or(fallback.passivate_after),
+            router: RouterBlock {
+                size: self.router.size.or(fallback.router.size),
+            },
+        }
+    }
+}
+
+/// Deployments by pattern, strongest first: code before file, and within each the more specific.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Deployments(Vec<(String, Deployment)>);
+
+impl Deployments {
+    pub(super) fn insert(&mut self, pattern: String, deployment: Deployment) {
+        self.0.insert(0, (pattern, deployment));
+        let literal_length =
+            |pattern: &str| split(pattern).1.bytes().filter(|&c| c != b'*').count();
+        self.0
+            .sort_by_key(|(it, _)| (it.contains('*'), std::cmp::Reverse(literal_length(it))));
+    }
+
+    pub(super) fn or(mut self, fallback: Self) -> Self {
+        self.0.extend(fallback.0);
+        self
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        self.0
+            .iter()
+            .try_for_each(|(pattern, _)| check_pattern(pattern))
+    }
+
+    /// `chosen`, completed from every deployment that matches the child `name` of `parent`.
+    pub(crate) fn complete(
+        &self,
+        chosen: Deployment,
+        parent: &ActorPath,
+        name: &str,
+    ) -> Deployment {
+        let matches = |pattern: &str| {
+            let (system, local) = split(pattern.strip_suffix('/').unwrap_or(pattern));
+            let mut wanted = local.split('/');
+            let mut segments = parent.local().split('/').chain([name]);
+            system.is_none_or(|system| parent.system() == Some(system))
+                && segments
+                    .all(|segment| wanted.next().is_some_and(|it| segment_matches(it, segment)))
+                && wanted.next().is_none()
+        };
+        let matching = self.0.iter().filter(|(pattern, _)| matches(pattern));
+        matching.fold(chosen, |chosen, (_, deployment)| {
+            chosen.or(deployment.clone())
+        })
+    }
+}
+
+fn check_pattern(pattern: &str) -> Result<(), String> {
+    match pattern.parse::<ActorPath>() {
+        Ok(path) if path.local().starts_with("/user/") => Ok(()),
+        _ => Err(format!(
+            "the deployment pattern {pattern:?} can match no actor: write it as \"/user/worker-*\""
+        )),
+    }
+}
+
+impl<'de> Deserialize<'de> for Deployments {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut deployments = Self::default();
+        for (pattern, deployment) in BTreeMap::<String, Deployment>::deserialize(deserializer)? {
+            check_pattern(&pattern).map_err(serde::de::Error::custom)?;
+            deployments.insert(pattern, deployment);
+        }
+        Ok(deployments)
+    }
+}

@@ -1,0 +1,168 @@
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use quillon_mailbox::{Refusal, Room};
+
+use super::{AnyRef, Recipient, SendError, SendFailure};
+use crate::ask::{Address, Ask};
+use crate::cell::{AnyCell, Cell, signal};
+use crate::envelope::Envelope;
+use crate::{ActorPath, Reply};
+
+/// A handle to one actor that takes messages of type `M`.
+///
+/// It stays good across restarts. It does not keep the actor alive, nor does dropping it stop
+/// the actor: the tree owns that.
+///
+/// ```
+/// # use quillon_core::*;
+/// # enum Command { Add(u64), Total(Reply<u64>) }
+/// # async fn run(counter: ActorRef<Command>) -> ActorResult {
+/// counter.tell(Command::Add(1));
+/// counter.send(Command::Add(2)).await?;
+/// let total = counter.ask(Command::Total).await?;
+///
+/// counter.stop();
+/// counter.terminated().await;
+/// assert!(counter.try_tell(Command::Add(3)).is_err());
+/// # Ok(()) }
+/// ```
+pub struct ActorRef<M>(pub(crate) Arc<Cell<M>>);
+
+impl<M: Send + 'static> ActorRef<M> {
+    /// Sends without waiting. A message that cannot be delivered becomes a dead letter, or is shed
+    /// by the mailbox's overflow policy and counted.
+    #[inline]
+    pub fn tell(&self, message: M) {
+        self.0.post(Envelope::new(message));
+    }
+
+    /// Sends if there is room now, and otherwise hands the message back. It sheds nothing,
+    /// whatever the overflow policy.
+    #[inline]
+    pub fn try_tell(&self, message: M) -> Result<(), SendError<M>> {
+        let sent = self.0.offer(Envelope::new(message), Room::Free);
+        sent.map_err(|(refusal, envelope)| self.refused(envelope, refusal.into()))
+    }
+
+    /// Waits its turn for room, then sends. The message comes back if the actor stops, or, inside
+    /// a handler, after `ask-timeout`, so that two full mailboxes cannot hang each other.
+    ///
+    /// Cancel safe: if the future is dropped, the message was not sent.
+    pub async fn send(&self, message: M) -> Result<(), SendError<M>> {
+        let envelope = match self.0.offer(Envelope::new(message), Room::Free) {
+            Ok(()) => return Ok(()),
+            Err((Refusal::Full, envelope)) => envelope,
+            Err((Refusal::Closed, envelope)) => {
+                return Err(self.refused(envelope, SendFailure::Stopped));
+            }
+        };
+        match super::permit::wait_for_room(&*self.0).await {
+            Ok(()) => {
+                let sent = self.0.offer(envelope, Room::Reserved);
+                sent.map_err(|(refusal, envelope)| self.refused(envelope, refusal.into()))
+            }
+            Err(failure) => Err(self.refused(envelope, failure)),
+        }
+    }
+
+    #[cold]
+    fn refused(&self, envelope: Envelope<M>, failure: SendFailure) -> SendError<M> {
+        SendError::new(envelope.message, self.path().clone(), failure)
+    }
+
+    /// Sends, at once, the message that `make` builds around a [`Reply`], and returns the future
+    /// of the answer.
+    #[inline]
+    pub fn ask<T: Send + 'static>(&self, make: impl FnOnce(Reply<T>) -> M) -> Ask<T> {
+        Ask::send(Address::Actor(self.erase()), make, |envelope| {
+            self.0.post(envelope)
+        })
+    }
+
+    /// A recipient of another protocol, whose messages `convert` turns into this actor's.
+    pub fn map<N: Send + 'static>(
+        &self,
+        convert: impl Fn(N) -> M + Send + Sync + 'static,
+    ) -> Recipient<N> {
+        self.recipient().map(convert)
+    }
+
+    /// A handle that can send to this actor but not stop it.
+    pub fn recipient(&self) -> Recipient<M> {
+        Recipient(self.0.clone())
+    }
+
+    /// The same actor, without its message type.
+    #[inline]
+    pub fn erase(&self) -> AnyRef {
+        AnyRef(self.0.clone())
+    }
+
+    /// The actor's path.
+    pub fn path(&self) -> &ActorPath {
+        self.0.node.path()
+    }
+
+    /// The number of messages not yet given to the handler.
+    pub fn mailbox_depth(&self) -> usize {
+        self.0.depth()
+    }
+
+    /// Closes the mailbox. The actor handles what is in it, and then stops.
+    pub fn stop(&self) {
+        self.0.close();
+    }
+
+    /// Stops the actor after its current message. Those still queued become dead letters.
+    pub fn stop_now(&self) {
+        self.erase().stop_now();
+    }
+
+    /// See [`AnyRef::stop_within`].
+    pub async fn stop_within(&self, timeout: Duration) -> bool {
+        self.erase().stop_within(timeout).await
+    }
+
+    /// See [`AnyRef::terminated`].
+    pub async fn terminated(&self) {
+        if !self.is_terminated() {
+            self.erase().terminated().await;
+        }
+    }
+
+    /// Whether the actor has stopped for good.
+    pub fn is_terminated(&self) -> bool {
+        self.0.node.has(signal::TERMINATED)
+    }
+}
+
+impl<M> Clone for ActorRef<M> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+/// Equal for the same actor; not for a later one at the same path.
+impl<M> PartialEq for ActorRef<M> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<M> Eq for ActorRef<M> {}
+
+impl<M> Hash for ActorRef<M> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.node.serial.hash(state);
+    }
+}
+
+impl<M> fmt::Debug for ActorRef<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ActorRef").field(self.0.node.path()).finish()
+    }
+}

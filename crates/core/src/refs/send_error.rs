@@ -1,0 +1,89 @@
+use std::fmt;
+
+use parking_lot::Mutex;
+use quillon_mailbox::Refusal;
+
+use crate::ActorPath;
+use crate::scheduler::current;
+
+/// A message that was handed back. It is no dead letter: the sender has it.
+pub struct SendError<M> {
+    /// Locked only so that the error is `Sync`, and so works with `?`, for every message.
+    message: Mutex<M>,
+    recipient: ActorPath,
+    waiter: Option<ActorPath>,
+    failure: SendFailure,
+}
+
+/// Why a mailbox did not take a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendFailure {
+    /// It has no room now.
+    #[error("its mailbox is full")]
+    Full,
+    /// The actor has stopped, or is stopping.
+    #[error("it has stopped")]
+    Stopped,
+    /// A handler waited for room for the whole `ask-timeout`.
+    #[error("its mailbox stayed full for the whole ask-timeout")]
+    TimedOut,
+}
+
+impl From<Refusal> for SendFailure {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Full => Self::Full,
+            Refusal::Closed => Self::Stopped,
+        }
+    }
+}
+
+impl<M> SendError<M> {
+    pub(crate) fn new(message: M, recipient: ActorPath, failure: SendFailure) -> Self {
+        let waiter = current::actor(|actor| actor.node().path().clone());
+        Self {
+            message: Mutex::new(message),
+            recipient,
+            waiter,
+            failure,
+        }
+    }
+
+    /// Why it came back.
+    pub fn failure(&self) -> SendFailure {
+        self.failure
+    }
+
+    /// Where it was going.
+    pub fn recipient(&self) -> &ActorPath {
+        &self.recipient
+    }
+
+    /// Looks at the message.
+    pub fn with<R>(&self, look: impl FnOnce(&M) -> R) -> R {
+        look(&self.message.lock())
+    }
+
+    /// The message.
+    pub fn into_message(self) -> M {
+        self.message.into_inner()
+    }
+}
+
+impl<M> fmt::Display for SendError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(waiter) = &self.waiter {
+            write!(f, "{waiter} ")?;
+        }
+        write!(f, "could not send to {}: {}", self.recipient, self.failure)
+    }
+}
+
+impl<M> fmt::Debug for SendError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SendError({self})")
+    }
+}
+
+impl<M> std::error::Error for SendError<M> {}

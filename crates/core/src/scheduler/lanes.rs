@@ -1,0 +1,266 @@
+//! The run queues, and the rules by which their runners sleep, steal and are replaced.
+//!
+//! Invariants, under each lane's lock:
+//!
+//! 1. A runner sleeps only on an empty lane, and the next push takes its waker.
+//! 2. Only the lane's latest runner may take from it or sleep on it.
+//! 3. No two locks are held at once.
+//!
+//! The atomics beside the lock are hints for choosing a lane. No guarantee rests on them.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::task::Waker;
+
+use crossbeam_utils::CachePadded;
+use quillon_mailbox::Lock;
+
+use super::current;
+
+/// What a lane's runner is doing. Any smaller value is the number of the thread that woke it.
+const ASLEEP: u64 = u64::MAX;
+const RUNNING: u64 = u64::MAX - 1;
+const YIELDED: u64 = u64::MAX - 2;
+
+/// A lane that has grown past this gives its memory back when it empties.
+const SLOTS_KEPT: usize = 16_384;
+
+pub(super) struct Lanes<T>(Box<[CachePadded<Lane<T>>]>);
+
+struct Lane<T> {
+    state: Lock<State<T>>,
+    depth: AtomicUsize,
+    activity: AtomicU64,
+}
+
+struct State<T> {
+    tasks: VecDeque<T>,
+    sleeper: Option<Waker>,
+    generation: u64,
+    /// The latest runner has not taken anything yet, so a newer one would do no better.
+    fresh: bool,
+    turns: u64,
+    closed: bool,
+}
+
+/// A runner's claim to a lane.
+#[derive(Clone, Copy)]
+pub(super) struct Seat {
+    pub(super) lane: usize,
+    pub(super) generation: u64,
+}
+
+#[must_use]
+pub(super) enum Next<T> {
+    Task(T),
+    /// Several tasks were stolen into the lane: worth sharing further.
+    Plenty,
+    Asleep,
+    /// The runner was replaced, or the lanes are closed.
+    Dismissed,
+}
+
+#[must_use]
+pub(super) enum Health {
+    Asleep,
+    Awake,
+    /// Tasks wait behind a runner that has not moved. Start a new one at this seat.
+    Stalled(Seat),
+}
+
+impl<T> Lanes<T> {
+    pub(super) fn new(count: usize) -> Self {
+        let lane = |_| {
+            let tasks = VecDeque::new();
+            let state = State {
+                tasks,
+                sleeper: None,
+                generation: 0,
+                fresh: true,
+                turns: 0,
+                closed: false,
+            };
+            let (depth, activity) = (AtomicUsize::new(0), AtomicU64::new(ASLEEP));
+            CachePadded::new(Lane {
+                state: Lock::new(state),
+                depth,
+                activity,
+            })
+        };
+        Self((0..count).map(lane).collect())
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub(super) fn depth(&self, lane: usize) -> usize {
+        self.0[lane].depth.load(Relaxed)
+    }
+
+    #[inline]
+    fn starting_at(&self, first: usize) -> impl Iterator<Item = usize> {
+        (first..self.len()).chain(0..first)
+    }
+
+    /// The lane for work from a thread that is no runner: one that will run on that thread, if any.
+    #[inline]
+    pub(super) fn choose(&self, thread: u32) -> usize {
+        let home = current::shard(thread, self.len());
+        let free = |&lane: &usize| {
+            let activity = self.0[lane].activity.load(Relaxed);
+            activity == ASLEEP || activity == u64::from(thread)
+        };
+        self.starting_at(home).find(free).unwrap_or(home)
+    }
+
+    /// Adds a task, and returns the runner if it must be woken. Closed lanes hand the task back.
+    #[inline]
+    pub(super) fn push(
+        &self,
+        lane: usize,
+        task: T,
+        thread: impl FnOnce() -> u32,
+    ) -> Result<Option<Waker>, T> {
+        let lane = &self.0[lane];
+        let mut state = lane.state.lock();
+        if state.closed {
+            return Err(task);
+        }
+        state.tasks.push_back(task);
+        lane.depth.store(state.tasks.len(), Relaxed);
+        if state.sleeper.is_some() {
+            lane.activity.store(thread().into(), Relaxed);
+        }
+        Ok(state.sleeper.take())
+    }
+
+    #[inline]
+    pub(super) fn set_running(&self, lane: usize, running: bool) {
+        self.0[lane]
+            .activity
+            .store(if running { RUNNING } else { YIELDED }, Relaxed);
+    }
+
+    /// The runner's next task, from its own lane or another's. With none, it is put to sleep.
+    #[inline]
+    pub(super) fn next(&self, seat: Seat, waker: &Waker) -> Next<T> {
+        if self.depth(seat.lane) == 0
+            && let Some(stolen) = self.steal(seat.lane)
+        {
+            return stolen;
+        }
+        let lane = &self.0[seat.lane];
+        let mut state = lane.state.lock();
+        if state.generation != seat.generation {
+            return Next::Dismissed;
+        }
+        state.fresh = false;
+        state.turns += 1;
+        if let Some(task) = state.tasks.pop_front() {
+            lane.depth.store(state.tasks.len(), Relaxed);
+            return Next::Task(task);
+        }
+        if state.tasks.capacity() > SLOTS_KEPT {
+            state.tasks.shrink_to(SLOTS_KEPT);
+        }
+        state.sleeper = Some(waker.clone());
+        lane.activity.store(ASLEEP, Relaxed);
+        Next::Asleep
+    }
+
+    /// Takes half of another lane. A lone task is left to a runner that is about to come back.
+    #[inline]
+    fn steal(&self, thief: usize) -> Option<Next<T>> {
+        let has_spare = |&lane: &usize| match self.depth(lane) {
+            0 => false,
+            1 => self.0[lane].activity.load(Relaxed) == RUNNING,
+            _ => true,
+        };
+        let victim = self.starting_at(thief).skip(1).find(has_spare)?;
+        self.steal_from(victim, thief)
+    }
+
+    #[cold]
+    fn steal_from(&self, victim: usize, thief: usize) -> Option<Next<T>> {
+        let mut loot = Vec::new();
+        {
+            let mut state = self.0[victim].state.lock();
+            let half = state.tasks.len().div_ceil(2);
+            self.0[victim]
+                .depth
+                .store(state.tasks.len() - half, Relaxed);
+            if half <= 1 {
+                return state.tasks.pop_front().map(Next::Task);
+            }
+            loot.extend(state.tasks.drain(..half));
+        }
+        let lane = &self.0[thief];
+        let mut state = lane.state.lock();
+        if state.closed {
+            drop(state);
+            return Some(Next::Dismissed);
+        }
+        state.tasks.extend(loot);
+        lane.depth.store(state.tasks.len(), Relaxed);
+        // The thief may have been replaced meanwhile, by a runner that has since gone to sleep.
+        let successor = state.sleeper.take();
+        drop(state);
+        successor.into_iter().for_each(Waker::wake);
+        Some(Next::Plenty)
+    }
+
+    /// A sleeping runner to wake, if `lane` has tasks to spare for it.
+    pub(super) fn recruit(&self, lane: usize) -> Option<Waker> {
+        if self.depth(lane) < 2 {
+            return None;
+        }
+        let asleep = self
+            .0
+            .iter()
+            .filter(|lane| lane.activity.load(Relaxed) == ASLEEP);
+        asleep.into_iter().find_map(|lane| {
+            let sleeper = lane.state.lock().sleeper.take()?;
+            lane.activity.store(YIELDED, Relaxed);
+            Some(sleeper)
+        })
+    }
+
+    /// Compares a lane with the last look at it, which `seen` remembers.
+    pub(super) fn examine(&self, lane: usize, seen: &mut Option<u64>) -> Health {
+        let mut state = self.0[lane].state.lock();
+        let waiting = (!state.tasks.is_empty() && !state.fresh).then_some(state.turns);
+        let before = mem::replace(seen, waiting);
+        if waiting.is_some() && waiting == before {
+            state.generation += 1;
+            state.fresh = true;
+            return Health::Stalled(Seat {
+                lane,
+                generation: state.generation,
+            });
+        }
+        if state.sleeper.is_some() {
+            Health::Asleep
+        } else {
+            Health::Awake
+        }
+    }
+
+    /// Dismisses every runner, and returns the tasks that will now never run.
+    pub(super) fn close(&self) -> Vec<T> {
+        let mut tasks = Vec::new();
+        for lane in &self.0 {
+            let mut state = lane.state.lock();
+            state.closed = true;
+            state.generation += 1;
+            tasks.extend(mem::take(&mut state.tasks));
+            lane.depth.store(0, Relaxed);
+            let sleeper = state.sleeper.take();
+            drop(state);
+            sleeper.into_iter().for_each(Waker::wake);
+        }
+        tasks
+    }
+}

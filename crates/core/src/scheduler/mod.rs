@@ -1,0 +1,128 @@
+//! Runs actors on tokio without a tokio task for each.
+//!
+//! Invariants:
+//!
+//! 1. An actor's [`Task`] is in exactly one place: parked in its mailbox, in a lane, or running.
+//!    Whoever holds it may run it, so no other flag says who runs an actor.
+//! 2. There is one lane, with one runner task, for each of tokio's workers. An actor woken by a
+//!    handler joins that handler's lane and wakes nobody, which is what makes a hop cheap.
+//! 3. A runner gives its thread back to tokio after a slice of time, and shares out its lane then.
+//! 4. A lane whose runner makes no progress is given a new one by the monitor.
+//! 5. Only a runner runs a task: never the sender.
+
+pub(crate) mod current;
+mod lanes;
+mod later;
+#[cfg(all(test, quillon_loom))]
+mod loom_models;
+mod meter;
+mod monitor;
+mod runner;
+mod shift;
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+use crate::unwind::discard;
+use lanes::Lanes;
+pub(crate) use later::Later;
+pub use meter::Histogram;
+pub(crate) use meter::Meters;
+use monitor::Monitor;
+pub(crate) use shift::{Orphan, Shift, Wait};
+
+/// An actor's future, and with it the right to poll it.
+pub(crate) type Task = Pin<Box<dyn Run>>;
+
+pub(crate) trait Run: Send {
+    /// Takes one turn. The task comes back if it has more to do at once.
+    fn run(self: Pin<Box<Self>>, shift: &Shift) -> Option<Task>;
+}
+
+pub(crate) struct Scheduler {
+    pub(crate) runtime: Handle,
+    pub(crate) meters: Meters,
+    lanes: Lanes<Task>,
+    monitor: Monitor,
+    /// Tasks scheduled after the close, and whether some caller is already dropping them.
+    graveyard: Mutex<(Vec<Task>, bool)>,
+}
+
+impl Scheduler {
+    pub(crate) fn start(runtime: Handle) -> std::io::Result<Arc<Self>> {
+        let workers = runtime.metrics().num_workers();
+        let scheduler = Arc::new(Self {
+            runtime,
+            meters: Meters::default(),
+            lanes: Lanes::new(workers),
+            monitor: Monitor::default(),
+            graveyard: Mutex::default(),
+        });
+        // On one thread nobody could take over a lane, and virtual time stays undisturbed.
+        if scheduler.runtime.runtime_flavor() != RuntimeFlavor::CurrentThread {
+            monitor::start(&scheduler)?;
+        }
+        (0..workers).for_each(|lane| runner::spawn(&scheduler, lane, 0));
+        Ok(scheduler)
+    }
+
+    pub(crate) fn workers(&self) -> usize {
+        self.lanes.len()
+    }
+
+    #[inline]
+    pub(crate) fn schedule(&self, task: Task) {
+        let lane = current::shift(|shift| shift.lane_of(self)).flatten();
+        self.push(
+            lane.unwrap_or_else(|| self.lanes.choose(current::thread())),
+            task,
+        );
+    }
+
+    #[inline]
+    fn push(&self, lane: usize, task: Task) {
+        match self.lanes.push(lane, task, current::thread) {
+            Ok(None) => {}
+            Ok(Some(runner)) => {
+                runner.wake();
+                self.monitor.rouse();
+            }
+            Err(task) => self.bury(task),
+        }
+    }
+
+    /// Runs a task on tokio's blocking pool until it parks.
+    pub(crate) fn schedule_blocking(self: &Arc<Self>, task: Task) {
+        let shift = Shift::new(self.clone(), None);
+        self.runtime.spawn_blocking(move || {
+            let mut next = Some(task);
+            while let Some(task) = next {
+                next = shift.work(|| task.run(&shift));
+            }
+        });
+    }
+
+    /// Ends the runners. Tasks are dropped from now on, instead of being run.
+    pub(crate) fn close(&self) {
+        let tasks = self.lanes.close();
+        self.monitor.end();
+        tasks.into_iter().for_each(|task| self.bury(task));
+    }
+
+    /// Dropping a task wakes its watchers, which come here in turn: a loop keeps the stack flat.
+    #[cold]
+    fn bury(&self, task: Task) {
+        let mut graveyard = self.graveyard.lock();
+        graveyard.0.push(task);
+        if std::mem::replace(&mut graveyard.1, true) {
+            return;
+        }
+        while let Some(task) = graveyard.0.pop() {
+            parking_lot::MutexGuard::unlocked(&mut graveyard, || discard(task));
+        }
+        graveyard.1 = false;
+    }
+}

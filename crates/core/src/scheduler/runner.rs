@@ -1,0 +1,59 @@
+//! The tokio task that works through one lane.
+
+use std::future::poll_fn;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use super::lanes::{Next, Seat};
+use super::{Scheduler, Shift};
+
+pub(super) fn spawn(scheduler: &Arc<Scheduler>, lane: usize, generation: u64) {
+    let mut shift = Shift::new(scheduler.clone(), Some(lane));
+    let seat = Seat { lane, generation };
+    scheduler.runtime.spawn(async move {
+        loop {
+            let shift = &mut shift;
+            match poll_fn(move |cx| shift.work(|| slice(shift, seat, cx))).await {
+                // Unlike a plain self-wake, this lets tokio look at its timers and sockets first.
+                ControlFlow::Continue(()) => tokio::task::yield_now().await,
+                ControlFlow::Break(()) => return,
+            }
+        }
+    });
+}
+
+/// Runs tasks until the lane is empty (`Pending`), time is up (`Continue`) or the seat is lost.
+fn slice(shift: &Shift, seat: Seat, cx: &mut Context<'_>) -> Poll<ControlFlow<()>> {
+    let scheduler = &*shift.scheduler;
+    let lanes = &scheduler.lanes;
+    lanes.set_running(seat.lane, true);
+    loop {
+        let spent = match lanes.next(seat, cx.waker()) {
+            Next::Task(task) => {
+                if let Some(unfinished) = task.run(shift) {
+                    scheduler.push(seat.lane, unfinished);
+                }
+                if shift.spend() {
+                    continue;
+                }
+                true
+            }
+            Next::Plenty => false,
+            Next::Asleep => return Poll::Pending,
+            Next::Dismissed => return Poll::Ready(ControlFlow::Break(())),
+        };
+        if let Some(helper) = lanes.recruit(seat.lane) {
+            // tokio keeps a task that was just woken for this thread alone. Requeueing ourselves
+            // lets it start, and has another worker woken to take one of us.
+            lanes.set_running(seat.lane, false);
+            helper.wake();
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        if spent {
+            lanes.set_running(seat.lane, false);
+            return Poll::Ready(ControlFlow::Continue(()));
+        }
+    }
+}

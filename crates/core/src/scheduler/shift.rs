@@ -1,0 +1,147 @@
+//! What a runner keeps for the actors that it runs: their time slice and their counters.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use super::meter::Meter;
+use super::{Scheduler, current};
+
+/// How long a runner keeps its thread before other actors, tasks and timers get a turn.
+const SLICE: Duration = Duration::from_micros(50);
+/// A lone message and its turn take fewer steps than this, and so never read the clock.
+const FREE_STEPS: u32 = 3;
+/// The clock is read at doubling intervals, up to this many steps.
+const LONGEST_STRIDE: u32 = 32;
+
+/// Why the running actor's future is pending.
+#[derive(Clone, Copy)]
+pub(crate) enum Wait {
+    Mail,
+    Wake,
+    /// Its slice is over.
+    Turn,
+}
+
+/// An ask whose last `Reply` a handler dropped. Whether that handler failed is not known yet.
+pub(crate) trait Orphan: Send + Sync {
+    fn give_up(&self);
+}
+
+pub(crate) struct Shift {
+    pub(super) scheduler: Arc<Scheduler>,
+    lane: Option<usize>,
+    pub(crate) meter: Arc<Meter>,
+    pub(crate) wait: Cell<Wait>,
+    steps_left: Cell<u32>,
+    stride: Cell<u32>,
+    slice: Cell<Slice>,
+    orphans: RefCell<Vec<Arc<dyn Orphan>>>,
+    has_orphans: Cell<bool>,
+}
+
+#[derive(Clone, Copy)]
+enum Slice {
+    Untimed,
+    Since(Instant),
+    Over,
+}
+
+impl Shift {
+    pub(super) fn new(scheduler: Arc<Scheduler>, lane: Option<usize>) -> Self {
+        Self {
+            meter: scheduler.meters.open(),
+            scheduler,
+            lane,
+            wait: Cell::new(Wait::Wake),
+            steps_left: Cell::new(0),
+            stride: Cell::new(0),
+            slice: Cell::new(Slice::Over),
+            orphans: RefCell::default(),
+            has_orphans: Cell::new(false),
+        }
+    }
+
+    /// Runs `f` as this thread's shift, in a new slice.
+    #[inline]
+    pub(super) fn work<R>(&self, f: impl FnOnce() -> R) -> R {
+        self.steps_left.set(FREE_STEPS);
+        self.stride.set(1);
+        self.slice.set(Slice::Untimed);
+        current::SHIFT.set(self, f)
+    }
+
+    #[inline]
+    pub(super) fn lane_of(&self, scheduler: &Scheduler) -> Option<usize> {
+        self.lane
+            .filter(|_| std::ptr::eq(&*self.scheduler, scheduler))
+    }
+
+    /// Counts a step: a message or a turn. False once the slice is over.
+    #[inline(always)]
+    pub(crate) fn spend(&self) -> bool {
+        self.count_step();
+        self.may_go_on()
+    }
+
+    #[inline(always)]
+    pub(crate) fn count_step(&self) {
+        self.steps_left.set(self.steps_left.get().saturating_sub(1));
+    }
+
+    #[inline(always)]
+    pub(crate) fn may_go_on(&self) -> bool {
+        self.steps_left.get() > 0 || self.look_at_the_clock()
+    }
+
+    #[cold]
+    fn look_at_the_clock(&self) -> bool {
+        match self.slice.get() {
+            Slice::Untimed => self.slice.set(Slice::Since(Instant::now())),
+            Slice::Since(start) if start.elapsed() < SLICE => {}
+            Slice::Since(_) | Slice::Over => {
+                self.slice.set(Slice::Over);
+                return false;
+            }
+        }
+        let stride = self.stride.get();
+        self.steps_left.set(stride);
+        self.stride.set((stride * 2).min(LONGEST_STRIDE));
+        true
+    }
+
+    #[inline(always)]
+    pub(crate) fn wait_for<T>(&self, wait: Wait) -> Poll<T> {
+        self.wait.set(wait);
+        Poll::Pending
+    }
+
+    pub(crate) fn adopt(&self, orphan: Arc<dyn Orphan>) {
+        self.orphans.borrow_mut().push(orphan);
+        self.has_orphans.set(true);
+    }
+
+    /// Called once the handler has ended or paused, when any failure has been told to the asker.
+    #[inline(always)]
+    pub(crate) fn settle_orphans(&self) {
+        if self.has_orphans.get() {
+            self.give_up_orphans();
+        }
+    }
+
+    #[cold]
+    fn give_up_orphans(&self) {
+        self.has_orphans.set(false);
+        self.orphans
+            .take()
+            .iter()
+            .for_each(|orphan| orphan.give_up());
+    }
+}
+
+impl Drop for Shift {
+    fn drop(&mut self) {
+        self.scheduler.meters.close(&self.meter);
+    }
+}

@@ -1,0 +1,219 @@
+//! The actor system: the root of the tree, and all that its actors share.
+
+mod events;
+mod keeper;
+mod stats;
+mod teardown;
+
+use std::any::{Any, TypeId};
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use quillon_event_stream::EventStream;
+use quillon_shutdown::{CoordinatedShutdown, ShutdownError};
+use tokio::runtime::Handle;
+
+use crate::cell::{AnyCell, Family, walk};
+use crate::dead_letter::Exit;
+use crate::refs::AnyRef;
+use crate::schedule::Jobs;
+use crate::scheduler::{Later, Scheduler};
+use crate::{ActorPath, DeadLetterSink, SpawnError, SystemOptions};
+use stats::Counters;
+pub use stats::Stats;
+pub use teardown::TerminateError;
+
+/// A tree of actors, with its event stream, its dead letters and its shutdown. Cheap to clone.
+///
+/// It runs until [`terminate`](Self::terminate), or until its tokio runtime is dropped. Systems
+/// share nothing, so a process can hold many.
+///
+/// ```
+/// use quillon_core::{ActorSystem, SystemOptions};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// // With the `quillon` crate: `ActorSystem::builder("demo").start().await?`
+/// let system = ActorSystem::start("demo", SystemOptions::new(), None)?;
+/// let report = system.terminate().await?;
+/// assert!(report.is_clean());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct ActorSystem(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    name: String,
+    pub(crate) options: SystemOptions,
+    pub(crate) ask_timeout: Duration,
+    pub(crate) scheduler: Arc<Scheduler>,
+    /// The keeper task owns it, so that no cycle outlives the system.
+    pub(crate) user: Weak<Family>,
+    pub(crate) events: EventStream,
+    pub(crate) exit: Exit,
+    pub(crate) counters: Counters,
+    pub(crate) nudges: Later<Waker>,
+    trims: Later<Weak<dyn AnyCell>>,
+    pub(crate) jobs: Jobs,
+    shutdown: CoordinatedShutdown,
+    extensions: DashMap<TypeId, Arc<dyn Any + Send + Sync>>,
+}
+
+/// Why a system did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SystemError {
+    /// The system's name is not allowed.
+    #[error("{name:?} cannot be a system's name: {problem}")]
+    InvalidName {
+        /// The name that was asked for.
+        name: String,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// A setting cannot work.
+    #[error("{0}")]
+    InvalidOptions(String),
+    /// The shutdown phases cannot be put in order.
+    #[error(transparent)]
+    Shutdown(#[from] ShutdownError),
+    /// There is no tokio runtime here.
+    #[error("an actor system must be started inside a tokio runtime")]
+    NoRuntime,
+    /// The scheduler's monitor thread could not be started.
+    #[error("cannot start a thread: {0}")]
+    Thread(std::io::Error),
+}
+
+impl SystemOptions {
+    /// Finds what [`ActorSystem::start`] would refuse in these options, without starting anything.
+    pub fn check(&self) -> Result<(), SystemError> {
+        CoordinatedShutdown::new(self.get_coordinated_shutdown().clone())?;
+        if self.get_ask_timeout().is_zero() {
+            return Err(SystemError::InvalidOptions(
+                "ask-timeout must be longer than zero".into(),
+            ));
+        }
+        self.deployment.check().map_err(SystemError::InvalidOptions)
+    }
+}
+
+impl ActorSystem {
+    /// Starts a bare system on the current tokio runtime, whose timers must be enabled. Dead
+    /// letters are counted, published and logged, and also go to `sink` if there is one.
+    pub fn start(
+        name: impl Into<String>,
+        options: SystemOptions,
+        sink: Option<Arc<dyn DeadLetterSink>>,
+    ) -> Result<Self, SystemError> {
+        let name = name.into();
+        if let Some(problem) = crate::path::name_problem(&name) {
+            return Err(SystemError::InvalidName { name, problem });
+        }
+        options.check()?;
+        let shutdown = CoordinatedShutdown::new(options.get_coordinated_shutdown().clone())?;
+        let runtime = Handle::try_current().map_err(|_| SystemError::NoRuntime)?;
+        // tokio says that timers are off only by panicking: better here than in some later ask.
+        drop(tokio::time::sleep(Duration::ZERO));
+        let scheduler = Scheduler::start(runtime).map_err(SystemError::Thread)?;
+        let path = ActorPath::user(&name);
+        let user = Arc::new_cyclic(|user| {
+            let system = Self(Arc::new(Shared {
+                name,
+                ask_timeout: options.get_ask_timeout(),
+                exit: Exit::new(sink, options.get_log_dead_letters()),
+                options,
+                user: user.clone(),
+                events: EventStream::new(),
+                counters: Counters::default(),
+                nudges: Later::new(scheduler.workers()),
+                trims: Later::new(scheduler.workers()),
+                scheduler,
+                jobs: Jobs::default(),
+                shutdown,
+                extensions: DashMap::new(),
+            }));
+            Family::new(system, path, None)
+        });
+        let system = user.system.clone();
+        teardown::install(&user)?;
+        keeper::spawn(user);
+        Ok(system)
+    }
+
+    /// The system's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The options that it was started with.
+    pub fn options(&self) -> &SystemOptions {
+        &self.0.options
+    }
+
+    /// The tokio runtime that it runs on.
+    pub fn runtime(&self) -> &Handle {
+        &self.0.scheduler.runtime
+    }
+
+    /// The top-level actors, oldest first.
+    pub fn children(&self) -> Vec<AnyRef> {
+        self.0
+            .user
+            .upgrade()
+            .map(|user| user.list_in_order())
+            .unwrap_or_default()
+    }
+
+    /// Every actor, parents before their children.
+    pub fn actors(&self) -> impl Iterator<Item = AnyRef> + use<> {
+        walk(
+            self.0
+                .user
+                .upgrade()
+                .map(|user| user.list())
+                .unwrap_or_default(),
+        )
+    }
+
+    /// Keeps one value of type `T` with the system, and returns the one that it replaces. A value
+    /// that holds the system itself is never freed.
+    pub fn set_extension<T: Send + Sync + 'static>(&self, value: T) -> Option<Arc<T>> {
+        self.0
+            .extensions
+            .insert(TypeId::of::<T>(), Arc::new(value))?
+            .downcast()
+            .ok()
+    }
+
+    /// The value given to [`set_extension`](Self::set_extension).
+    pub fn extension<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        self.0
+            .extensions
+            .get(&TypeId::of::<T>())?
+            .clone()
+            .downcast()
+            .ok()
+    }
+
+    #[inline]
+    pub(crate) fn family(&self) -> Result<Arc<Family>, SpawnError> {
+        self.0
+            .user
+            .upgrade()
+            .ok_or_else(|| SpawnError::ParentStopped(ActorPath::user(self.name())))
+    }
+
+    #[cold]
+    pub(crate) fn trim_later(&self, mailbox: Weak<dyn AnyCell>) {
+        self.0.trims.add(|_| false, || mailbox);
+    }
+}
+
+impl fmt::Debug for ActorSystem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ActorSystem").field(&self.0.name).finish()
+    }
+}
