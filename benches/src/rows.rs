@@ -1,0 +1,117 @@
+//! The table of workloads, each with its size and its arms.
+
+#[cfg(feature = "peers")]
+use crate::frameworks::{Actix, Kameo, Ractor, Tokio};
+use crate::{
+    frameworks::{Framework, Quillon},
+    workloads::{asking, lifecycle, relaying, sharing, telling},
+};
+
+/// The settings of one measurement.
+#[derive(Clone, Copy)]
+pub(crate) struct Params {
+    pub(crate) workers: usize,
+    pub(crate) size: u64,
+}
+
+/// One way to do a row's work. It needs no actor framework: any function that gives a figure will do.
+pub(crate) struct Arm {
+    pub(crate) name: &'static str,
+    pub(crate) measure: fn(Params) -> f64,
+}
+
+/// A workload. Lower figures are better, and the arms are compared with the one named `quillon`.
+pub(crate) struct Row {
+    pub(crate) name: &'static str,
+    pub(crate) unit: &'static str,
+    pub(crate) size: u64,
+    pub(crate) arms: Vec<Arm>,
+}
+
+/// An arm that runs `async fn workload(framework, size) -> f64`, with `adjust` applied to its settings.
+macro_rules! arm {
+    ($name:literal, $framework:ty, $workload:path) => {
+        arm!($name, $framework, $workload, std::convert::identity)
+    };
+    ($name:literal, $framework:ty, $workload:path, $adjust:expr) => {
+        Arm {
+            name: $name,
+            measure: |params| {
+                let Params { workers, size } = $adjust(params);
+                <$framework>::run(workers, move |framework| $workload(framework, size))
+            },
+        }
+    };
+}
+
+/// The same workload on every framework, then any further arms.
+macro_rules! every_framework {
+    ($workload:path $(, $further:expr)*) => {
+        vec![
+            #[cfg(feature = "peers")]
+            arm!("tokio", Tokio, $workload),
+            #[cfg(feature = "peers")]
+            arm!("actix", Actix, $workload),
+            #[cfg(feature = "peers")]
+            arm!("ractor", Ractor, $workload),
+            #[cfg(feature = "peers")]
+            arm!("kameo", Kameo, $workload),
+            arm!("quillon", Quillon, $workload),
+            $($further),*
+        ]
+    };
+}
+
+/// Quillon alone, at the row's size and at ten times that. The cost per operation should not grow.
+macro_rules! scaling {
+    ($workload:path) => {
+        vec![
+            arm!("quillon", Quillon, $workload),
+            arm!("quillon-10x-size", Quillon, $workload, ten_times),
+        ]
+    };
+}
+
+fn ten_times(params: Params) -> Params {
+    let size = params.size * 10;
+    Params { size, ..params }
+}
+
+fn one_worker(params: Params) -> Params {
+    let workers = 1;
+    Params { workers, ..params }
+}
+
+#[rustfmt::skip]
+pub(crate) fn all() -> Vec<Row> {
+    let row = |name, unit, size, arms| Row { name, unit, size, arms };
+    vec![
+        row("tell", "ns", 2_000_000, every_framework!(telling::tell)),
+        row("tell-1k", "ns", 300_000, every_framework!(telling::tell_1k)),
+        row("fan-in", "ns", 400_000, every_framework!(telling::fan_in)),
+        row("fan-out", "ns", 1_000_000, every_framework!(telling::fan_out)),
+        // ractor has no bounded mailbox.
+        row("bounded", "ns", 1_000_000, vec![
+            #[cfg(feature = "peers")]
+            arm!("tokio", Tokio, telling::bounded),
+            #[cfg(feature = "peers")]
+            arm!("actix", Actix, telling::bounded),
+            #[cfg(feature = "peers")]
+            arm!("kameo", Kameo, telling::bounded),
+            arm!("quillon", Quillon, telling::bounded),
+        ]),
+        row("ask", "ns", 200_000, every_framework!(asking::ask)),
+        row("ask-between-actors", "ns", 200_000, every_framework!(asking::ask_between_actors)),
+        row("ping-pong", "ns", 1_000_000, every_framework!(relaying::ping_pong)),
+        row("ring", "ns", 1_000_000, every_framework!(relaying::ring)),
+        row("pipeline", "ns", 6_000, every_framework!(
+            sharing::pipeline,
+            arm!("quillon-1-worker", Quillon, sharing::pipeline, one_worker)
+        )),
+        row("latency", "ns", 100_000, every_framework!(sharing::latency)),
+        row("spawn", "ns", 50_000, every_framework!(lifecycle::spawn)),
+        row("skynet", "ns", 1_000_000, every_framework!(lifecycle::skynet)),
+        row("idle", "bytes", 100_000, every_framework!(lifecycle::idle)),
+        row("stop", "ns", 100_000, scaling!(lifecycle::stop)),
+    ]
+}
