@@ -1,0 +1,153 @@
+use std::time::Duration;
+
+use quillon_core::*;
+use tokio::time::Instant;
+
+use crate::support::*;
+
+async fn failure_at_once(ask: Ask<usize>) -> AskFailure {
+    let begun = Instant::now();
+    let error = ask.await.unwrap_err();
+    assert_eq!(begun.elapsed(), Duration::ZERO, "{error}");
+    error.failure().clone()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ask_times_out_on_time_and_its_late_reply_is_counted() {
+    let (system, _) = start();
+    let (actor, gate) = held(&system, &Puppet::default(), "slow", plain()).await;
+    for (timeout, expected) in [(None, 5_000), (Some(3), 3), (Some(90_000), 90_000)] {
+        let (begun, ask) = (Instant::now(), actor.ask(Do::Count));
+        let ask = match timeout {
+            Some(millis) => ask.timeout(Duration::from_millis(millis)),
+            None => ask,
+        };
+        let error = ask.await.unwrap_err();
+        assert!(error.is_timeout() && error.to_string().contains("asked quillon://test/user/slow"));
+        assert_eq!(begun.elapsed().as_millis(), expected);
+    }
+    gate.open();
+    assert_eq!(
+        actor.ask(Do::Count).timeout(Duration::MAX).await.unwrap(),
+        0
+    );
+    assert_eq!(system.stats().late_replies, 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ask_fails_at_once_with_its_cause_while_the_sink_still_holds_it() {
+    let ((system, sink), puppet) = (start(), Puppet::default());
+    for (name, options) in [("consumed", plain()), ("kept", plain().keep_failed())] {
+        let failure =
+            failure_at_once(puppet.spawn(&system, name, options).ask(Do::FailToAnswer)).await;
+        assert!(
+            matches!(failure, AskFailure::HandlerFailed(error) if error.downcast_ref::<Bad>().is_some())
+        );
+    }
+
+    let (full, _gate) = held(
+        &system,
+        &puppet,
+        "full",
+        plain().mailbox(Mailbox::bounded(1)),
+    )
+    .await;
+    full.tell(Do::Note(1));
+    let failure = failure_at_once(full.ask(Do::Count)).await;
+    assert!(matches!(
+        failure,
+        AskFailure::Undelivered(Reason::MailboxFull)
+    ));
+
+    let sheds = plain().mailbox(Mailbox::bounded(1).overflow(Overflow::DropHead));
+    let (sheds, _gate) = held(&system, &puppet, "sheds", sheds).await;
+    let evicted = sheds.ask(Do::Count);
+    sheds.tell(Do::Note(1));
+    assert!(matches!(
+        failure_at_once(evicted).await,
+        AskFailure::Undelivered(Reason::Shed)
+    ));
+
+    full.stop();
+    assert!(matches!(
+        failure_at_once(full.ask(Do::Count)).await,
+        AskFailure::Stopped
+    ));
+    let letters = sink.letters.all();
+    assert!(letters.len() == 4 && letters.iter().all(DeadLetter::in_doubt));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_reply_fails_the_ask_although_its_handler_goes_on() {
+    struct Careless;
+
+    impl Actor for Careless {
+        type Message = Reply<usize>;
+
+        async fn handle(&mut self, reply: Reply<usize>, _: &mut Context<Self>) -> ActorResult {
+            drop((reply.clone(), reply));
+            std::future::pending().await
+        }
+    }
+
+    let actor = start().0.spawn("careless", || Careless).unwrap();
+    assert!(matches!(
+        failure_at_once(actor.ask(|reply| reply)).await,
+        AskFailure::ReplyDropped
+    ));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_of_several_replies_wins() {
+    let (system, _) = start();
+    let actor = Puppet::default().spawn(&system, "a", plain());
+    let twice = |reply: Reply<u8>| Do::run(move |_, _| (1..3).for_each(|n| reply.clone().send(n)));
+    assert_eq!(actor.ask(twice).await.unwrap(), 1);
+    assert_eq!(system.stats().late_replies, 0);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn asks_that_race_a_stop_all_end_with_a_reply_or_stopped() {
+    let (system, _) = start_with(SystemOptions::new().ask_timeout(HOUR).log_dead_letters(0));
+    let mut alive = Vec::new();
+    for round in 0..2_000 {
+        let actor = system.spawn_anonymous(Puppet::default).unwrap();
+        let askers: Vec<_> = (0..64)
+            .map(|nth| {
+                let actor = actor.clone();
+                tokio::spawn(async move {
+                    match (nth == round % 64, round % 2) {
+                        (true, 0) => actor.stop(),
+                        (true, _) => actor.stop_now(),
+                        (false, _) => {}
+                    }
+                    actor.ask(Do::Count).await
+                })
+            })
+            .collect();
+        for asker in askers {
+            let outcome = asker.await.unwrap();
+            assert!(
+                outcome.as_ref().err().is_none_or(AskError::is_stopped),
+                "{outcome:?}"
+            );
+        }
+        alive.push(actor);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_thread_with_no_runtime_can_ask_and_time_out() {
+    let (system, _) = start();
+    let actor = Puppet::default().spawn(&system, "a", plain());
+    let asker = std::thread::spawn(move || {
+        let answered = futures::executor::block_on(actor.ask(Do::Count).timeout(HOUR));
+        actor.tell(Do::Wait(Gate::new()));
+        (
+            answered,
+            futures::executor::block_on(actor.ask(Do::Count).timeout(Duration::from_millis(30))),
+        )
+    });
+    let (answered, unanswered) = asker.join().unwrap();
+    assert!(answered.is_ok() && unanswered.unwrap_err().is_timeout());
+}

@@ -1,0 +1,88 @@
+//! Each of these hangs, rather than fails, if something is starved.
+
+use std::sync::{Arc, Barrier};
+use std::time::Duration;
+
+use quillon_core::*;
+
+use crate::support::*;
+
+/// Keeps itself, or a partner, busy for ever.
+struct Restless(Option<ActorRef<()>>);
+
+impl Actor for Restless {
+    type Message = ();
+
+    async fn handle(&mut self, (): (), ctx: &mut Context<Self>) -> ActorResult {
+        match (&self.0, ctx.sender()) {
+            (Some(partner), _) => partner.tell(()),
+            (None, Some(_)) => ctx.reply(()),
+            (None, None) => ctx.myself().tell(()),
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn endless_messages_starve_nothing_on_one_thread() {
+    let (system, _) = start();
+    let alone = system.spawn("alone", || Restless(None)).unwrap();
+    (0..100).for_each(|_| alone.tell(()));
+    let pong = system.spawn("pong", || Restless(None)).unwrap();
+    system
+        .spawn("ping", move || Restless(Some(pong.clone())))
+        .unwrap()
+        .tell(());
+
+    tokio::time::sleep(Duration::from_millis(2)).await;
+    assert_eq!(tokio::spawn(async { 7 }).await.unwrap(), 7);
+    let other = Puppet::default().spawn(&system, "other", plain());
+    assert_eq!(other.ask(Do::Count).timeout(HOUR).await.unwrap(), 0);
+    alone.stop();
+    alone.terminated().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_never_runs_on_its_callers_stack() {
+    let ((system, _), puppet) = (start(), Puppet::default());
+    let actor = puppet.spawn(&system, "a", plain());
+    settle().await;
+    actor.tell(Do::Note(1));
+    let mut ask = actor.ask(Do::Count);
+    assert!(futures::poll!(&mut ask).is_pending() && puppet.noted.all().is_empty());
+    assert_eq!(ask.await.unwrap(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 3)]
+async fn actors_left_behind_a_long_handler_are_taken_by_idle_workers() {
+    let ((system, _), puppet) = (start(), Puppet::default());
+    let [a, b, c] = ["a", "b", "c"].map(|name| puppet.spawn(&system, name, plain()));
+    for _ in 0..20 {
+        let barrier = Arc::new(Barrier::new(3));
+        let meet = move |next: Option<(ActorRef<Do>, Do)>| {
+            let barrier = barrier.clone();
+            Do::run(move |_, _| {
+                next.iter()
+                    .for_each(|(actor, message)| actor.tell(message.clone()));
+                barrier.wait();
+            })
+        };
+        a.tell(meet(Some((b.clone(), meet(Some((c.clone(), meet(None))))))));
+        a.ask(Do::Count).timeout(HOUR).await.unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn an_actor_woken_by_a_task_that_then_hogs_its_worker_still_runs() {
+    let (system, _) = start();
+    let actor = Puppet::default().spawn(&system, "a", plain());
+    let hog = tokio::spawn(async move {
+        for _ in 0..20 {
+            actor.ask(Do::Count).timeout(HOUR).await.unwrap();
+            let (done, wait) = std::sync::mpsc::channel();
+            actor.tell(Do::run(move |_, _| done.send(7).unwrap()));
+            assert_eq!(wait.recv(), Ok(7));
+        }
+    });
+    hog.await.unwrap();
+}

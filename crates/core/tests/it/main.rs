@@ -1,0 +1,13 @@
+//! The runtime through its public API.
+
+mod accounting;
+mod asks;
+mod dead_letters;
+mod fairness;
+mod mailboxes;
+mod panics;
+mod shutdown;
+mod supervision;
+mod support;
+mod tracing;
+mod tree;

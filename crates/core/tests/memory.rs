@@ -1,0 +1,124 @@
+//! What the runtime allocates. A binary of its own, since it replaces the allocator, and one test,
+//! since the counts are the whole process's.
+
+use std::alloc::System;
+use std::time::Duration;
+
+use quillon_core::*;
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+/// Passes each number on, if it has a next.
+struct Relay(Option<ActorRef<u64>>);
+
+impl Actor for Relay {
+    type Message = u64;
+
+    async fn handle(&mut self, left: u64, _: &mut Context<Self>) -> ActorResult {
+        self.0.iter().for_each(|next| next.tell(left));
+        Ok(())
+    }
+}
+
+async fn pause(millis: u64) {
+    tokio::time::sleep(Duration::from_millis(millis)).await;
+}
+
+fn bytes_kept(region: &Region<'_, System>) -> isize {
+    let change = region.change();
+    change.bytes_allocated as isize - change.bytes_deallocated as isize
+}
+
+#[tokio::test(start_paused = true)]
+async fn allocations() {
+    let system = ActorSystem::start("memory", SystemOptions::new(), None).unwrap();
+    a_tell_allocates_nothing_in_steady_state(&system).await;
+    the_memory_of_a_burst_comes_back(&system).await;
+    letters_that_nobody_keeps_allocate_nothing(&system).await;
+    stopped_actors_leave_nothing_behind(&system).await;
+}
+
+async fn a_tell_allocates_nothing_in_steady_state(system: &ActorSystem) {
+    for (mailbox, burst) in [
+        (Mailbox::unbounded(), 1),
+        (Mailbox::unbounded(), 5_000),
+        (Mailbox::bounded(100), 100),
+    ] {
+        let last = system.spawn_anonymous(|| Relay(None)).unwrap();
+        let options = SpawnOptions::new().mailbox(mailbox);
+        let first = system
+            .spawn_anonymous_with(options, move || Relay(Some(last.clone())))
+            .unwrap();
+        let rounds = async |count| {
+            for _ in 0..count {
+                (0..burst).for_each(|n| first.tell(n));
+                pause(1).await;
+            }
+        };
+        // The relay's batches end where its time slices do, so the last actor's buffers are grown
+        // to the largest there can be.
+        let last = system
+            .children()
+            .iter()
+            .rev()
+            .nth(1)
+            .unwrap()
+            .downcast::<u64>()
+            .unwrap();
+        for _ in 0..4 {
+            (0..burst).for_each(|n| last.tell(n));
+            pause(1).await;
+        }
+        rounds(10).await;
+        let (region, delivered) = (Region::new(ALLOCATOR), system.stats().delivered);
+        let before = region.change();
+        rounds(50).await;
+        let after = region.change();
+        assert_eq!(
+            (after.allocations, after.reallocations),
+            (before.allocations, before.reallocations),
+            "{burst}"
+        );
+        assert_eq!(system.stats().delivered - delivered, 2 * 50 * burst);
+        pause(1_000).await;
+    }
+}
+
+async fn the_memory_of_a_burst_comes_back(system: &ActorSystem) {
+    for mailbox in [
+        Mailbox::unbounded(),
+        Mailbox::bounded(1 << 20),
+        Mailbox::priority(|_| 0),
+    ] {
+        let actor = system
+            .spawn_anonymous_with(SpawnOptions::new().mailbox(mailbox), || Relay(None))
+            .unwrap();
+        let region = Region::new(ALLOCATOR);
+        (0..200_000).for_each(|n| actor.tell(n));
+        assert!(bytes_kept(&region) > 1 << 20);
+        pause(250).await;
+        assert!(bytes_kept(&region) < 8 << 10, "{}", bytes_kept(&region));
+    }
+}
+
+async fn letters_that_nobody_keeps_allocate_nothing(system: &ActorSystem) {
+    let actor = system.spawn_anonymous(|| Relay(None)).unwrap();
+    actor.stop();
+    actor.tell(0);
+    let region = Region::new(ALLOCATOR);
+    (0..100_000).for_each(|n| actor.tell(n));
+    assert_eq!(region.change().allocations, 0);
+}
+
+async fn stopped_actors_leave_nothing_behind(system: &ActorSystem) {
+    let region = Region::new(ALLOCATOR);
+    let actors: Vec<_> = (0..100_000)
+        .map(|_| system.spawn_anonymous(|| Relay(None)).unwrap())
+        .collect();
+    pause(1).await;
+    actors.into_iter().for_each(|actor| actor.stop());
+    pause(1).await;
+    assert!(bytes_kept(&region) < 512 << 10, "{}", bytes_kept(&region));
+}
