@@ -1,1 +1,67 @@
 //! An actor framework on tokio in which every message is accounted for.
+//!
+//! ```
+//! use quillon::prelude::*;
+//!
+//! #[derive(Default)]
+//! struct Counter { total: u64 }
+//!
+//! enum Command { Add(u64), Total(Reply<u64>) }
+//!
+//! impl Actor for Counter {
+//!     type Message = Command;
+//!
+//!     async fn handle(&mut self, message: Command, _ctx: &mut Context<Self>) -> ActorResult {
+//!         match message {
+//!             Command::Add(n) => self.total += n,
+//!             Command::Total(reply) => reply.send(self.total),
+//!         }
+//!         Ok(())
+//!     }
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let system = ActorSystem::builder("demo").start().await?;
+//!     let counter: ActorRef<Command> = system.spawn("counter", Counter::default)?;
+//!     counter.tell(Command::Add(2));
+//!     assert_eq!(counter.ask(Command::Total).await?, 2);
+//!     system.terminate().await?;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `sqlite` | yes | the embedded journal database |
+//! | `bincode` | no | [`Codec::Bincode`] |
+
+mod builder;
+mod journal;
+#[cfg(doctest)]
+mod manual;
+mod settings;
+
+pub use builder::{ActorSystemExt, StartError, SystemBuilder};
+pub use jiff::Timestamp;
+pub use journal::JournalOptions;
+pub use quillon_config::{ByteSize, Config, ConfigError};
+pub use quillon_core::*;
+pub use quillon_deadletters as dead_letters;
+#[cfg(feature = "sqlite")]
+pub use quillon_sqlite as sqlite;
+pub use settings::Settings;
+pub use uuid::Uuid;
+
+/// What most programs need: `use quillon::prelude::*`.
+pub mod prelude {
+    pub use crate::dead_letters::{
+        DeadLetterOptions, DeadLettersExt, EntryPayload, Filter, Replay, ReplayOptions, Status,
+        Store,
+    };
+    pub use crate::{
+        Actor, ActorError, ActorPath, ActorRef, ActorResult, ActorSystem, ActorSystemExt, Context,
+        DeadLetter, Durable, JournalOptions, Mailbox, Overflow, Payload, Reason, Recipient, Reply,
+        SpawnOptions, Supervision, SystemOptions, Terminated,
+    };
+}

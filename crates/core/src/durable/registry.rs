@@ -24,7 +24,6 @@ use super::{Codec, Durable, DurableError, Encoded};
 pub struct Registry {
     by_type: HashMap<TypeId, DurableType>,
     by_name: HashMap<&'static str, DurableType>,
-    by_type_name: HashMap<&'static str, DurableType>,
 }
 
 impl Registry {
@@ -52,7 +51,6 @@ impl Registry {
             });
         }
         self.by_type.insert(new.id, new);
-        self.by_type_name.insert(new.type_name, new);
         Ok(())
     }
 
@@ -64,11 +62,6 @@ impl Registry {
     /// The registered type with this [`Durable::NAME`].
     pub fn by_name(&self, name: &str) -> Option<&DurableType> {
         self.by_name.get(name)
-    }
-
-    /// The registered type with this [`std::any::type_name`], to label a value that is gone.
-    pub fn by_type_name(&self, type_name: &str) -> Option<&DurableType> {
-        self.by_type_name.get(type_name)
     }
 
     /// Decodes a stored value as the type that bears its name.

@@ -1,0 +1,199 @@
+//! Reading and purging, which need a store but no running system.
+
+mod selection;
+mod stats;
+
+use std::sync::Arc;
+
+use futures::stream::{self, Stream, TryStreamExt};
+use uuid::Uuid;
+
+use crate::store::{LetterStore, Query, StoreError};
+use crate::wiring::Shared;
+use crate::{Entry, Filter, QueueError, Status};
+pub use selection::Selection;
+pub use stats::{Bucket, Group, Stats};
+
+/// The most that a streaming read holds at once.
+const PAGE_ENTRIES: usize = 2_048;
+const PAGE_BYTES: usize = 4 << 20;
+
+/// The letters in a store. Reading changes nothing.
+///
+/// [`DeadLetters`](crate::DeadLetters) has all these methods. There they also see every letter
+/// captured before the call, and `list`, `get` and `find` decode registered payloads.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), quillon_deadletters::QueueError> {
+/// use quillon_deadletters::{Archive, Filter, store::MemoryStore};
+///
+/// let archive = Archive::new(std::sync::Arc::new(MemoryStore::default()));
+/// let preview = archive.select(Filter::new().recipient("/user/checkout")).await?;
+/// println!("purging {} letters", preview.count());
+/// archive.purge(&preview).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Archive {
+    store: Arc<dyn LetterStore>,
+    running: Option<Arc<Shared>>,
+}
+
+impl Archive {
+    /// Reads `store` as it is, and enforces no limits on it.
+    pub fn new(store: Arc<dyn LetterStore>) -> Self {
+        Self {
+            store,
+            running: None,
+        }
+    }
+
+    pub(crate) fn of(shared: &Arc<Shared>) -> Self {
+        Self {
+            store: shared.store.clone(),
+            running: Some(shared.clone()),
+        }
+    }
+
+    /// The matching letters. Give the filter a limit, or use [`export`](Self::export), if there may be many.
+    pub async fn list(&self, filter: Filter) -> Result<Vec<Entry>, QueueError> {
+        let query = self.query(&filter).await?;
+        let mut entries = self.store.fetch(&query, usize::MAX).await?;
+        if let Some(shared) = &self.running {
+            entries
+                .iter_mut()
+                .for_each(|entry| entry.payload.decode(&shared.intake.registry));
+        }
+        Ok(entries)
+    }
+
+    /// The letter with this id, if it is waiting for a replay.
+    pub async fn get(&self, id: Uuid) -> Result<Option<Entry>, QueueError> {
+        Ok(self
+            .find(id)
+            .await?
+            .filter(|entry| entry.status == Status::Failed))
+    }
+
+    /// The letter with this id, in any status.
+    pub async fn find(&self, id: Uuid) -> Result<Option<Entry>, QueueError> {
+        Ok(self.list(Filter::new().id(id)).await?.pop())
+    }
+
+    /// How many letters [`list`](Self::list) would return.
+    pub async fn count(&self, filter: Filter) -> Result<u64, QueueError> {
+        let query = self.query(&filter).await?;
+        let bare = Query {
+            oldest_first: true,
+            limit: None,
+            status: None,
+            ..query.clone()
+        };
+        if bare != Query::default() {
+            return Ok(self.store.span(&query).await?.map_or(0, |span| span.count));
+        }
+        let sizes = self.store.sizes().await?;
+        let count = match query.status {
+            Some(Status::Failed) => sizes.failed + sizes.parked,
+            Some(Status::Replaying) => sizes.replaying,
+            Some(Status::Replayed) => sizes.replayed,
+            None => sizes.failed + sizes.parked + sizes.replaying + sizes.replayed,
+        };
+        Ok(query.limit.map_or(count, |limit| count.min(limit as u64)))
+    }
+
+    /// Streams the letters that match now, a page at a time. Each [`Entry`] serializes to one line of JSON.
+    pub async fn export(
+        &self,
+        filter: Filter,
+    ) -> Result<impl Stream<Item = Result<Entry, QueueError>> + Send + Unpin + use<>, QueueError>
+    {
+        let mut query = self.query(&filter).await?;
+        // Without an end, an export could chase a busy queue for ever.
+        let newest = Query {
+            oldest_first: false,
+            limit: Some(1),
+            ..Query::default()
+        };
+        query.to = query.to.min(
+            self.store
+                .span(&newest)
+                .await?
+                .map_or(Uuid::nil(), |span| span.last),
+        );
+        let pages = stream::try_unfold(Pages::new(self.store.clone(), query), |mut pages| async {
+            let page = pages.next().await?;
+            Ok::<_, QueueError>(page.map(|page| (stream::iter(page.into_iter().map(Ok)), pages)))
+        });
+        Ok(Box::pin(pages.try_flatten()))
+    }
+
+    async fn query(&self, filter: &Filter) -> Result<Query, QueueError> {
+        let query = filter.query()?;
+        if let Some(shared) = &self.running {
+            shared.inbox.catch_up().await;
+        }
+        Ok(query)
+    }
+}
+
+/// Walks through a query's matches in bounded memory.
+pub(crate) struct Pages {
+    store: Arc<dyn LetterStore>,
+    rest: Query,
+}
+
+impl Pages {
+    pub(crate) fn new(store: Arc<dyn LetterStore>, query: Query) -> Self {
+        Self { store, rest: query }
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<Option<Vec<Entry>>, StoreError> {
+        let limit = Some(
+            self.rest
+                .limit
+                .map_or(PAGE_ENTRIES, |left| left.min(PAGE_ENTRIES)),
+        );
+        let page = self
+            .store
+            .fetch(
+                &Query {
+                    limit,
+                    ..self.rest.clone()
+                },
+                PAGE_BYTES,
+            )
+            .await?;
+        let Some(last) = page.last() else {
+            return Ok(None);
+        };
+        self.rest.skip_past(last.id);
+        self.rest.limit = self.rest.limit.map(|left| left - page.len());
+        Ok(Some(page))
+    }
+}
+
+/// The most entries removed in one transaction, so that other writers get their turn.
+const DELETE_CHUNK: u64 = 8_192;
+
+/// Removes some of the oldest matches, at most `most`, and moves `query` past them.
+/// Returns how many, or `None` if nothing matches.
+pub(crate) async fn delete_oldest(
+    store: &dyn LetterStore,
+    query: &mut Query,
+    most: u64,
+) -> Result<Option<u64>, StoreError> {
+    (query.oldest_first, query.limit) = (true, Some(most.min(DELETE_CHUNK) as usize));
+    let Some(span) = store.span(query).await? else {
+        return Ok(None);
+    };
+    let deleted = store
+        .delete(&Query {
+            from: span.first,
+            to: span.last,
+            ..query.clone()
+        })
+        .await?;
+    query.skip_past(span.last);
+    Ok(Some(deleted))
+}

@@ -1,0 +1,133 @@
+//! Turns a letter into what may be stored: encoded, sanitized and of bounded size.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use quillon_core::{
+    DeadLetter, DurableError, DurableType, Payload, Registry, Value, clean_error_text,
+};
+
+use crate::{DeadLetterOptions, Draft, Entry, EntryPayload, Sanitizer, Store};
+
+pub(crate) struct Intake {
+    pub(crate) registry: Registry,
+    pub(crate) max_payload: usize,
+    sanitizers: Vec<Arc<dyn Sanitizer>>,
+    keeps_values: bool,
+}
+
+/// The sanitizer failed. Its error may quote the payload, so it is not kept.
+pub(crate) struct Unsanitized;
+
+impl Intake {
+    pub(crate) fn new(options: &DeadLetterOptions, registry: Registry) -> Self {
+        Self {
+            registry,
+            max_payload: options.get_max_payload_size() as usize,
+            sanitizers: options.sanitizers(),
+            keeps_values: options.get_store() == Store::Memory,
+        }
+    }
+
+    pub(crate) fn entry(&self, letter: &DeadLetter) -> Entry {
+        let rust_name = letter.message_type();
+        let known = self.registry.by_type(letter.message_type_id());
+        let name = known.map_or(rust_name, DurableType::name);
+        let payload = match letter.payload() {
+            Payload::Captured(value) => self.payload(value, known, rust_name),
+            Payload::Degraded { reason, .. } => EntryPayload::degraded(name, reason.clone()),
+        };
+        let recipient = letter.recipient().local().to_owned();
+        let mut entry = Entry::new(
+            letter.id(),
+            recipient,
+            name.into(),
+            letter.reason(),
+            payload,
+        );
+        entry.sender = letter.sender().map(ToString::to_string);
+        entry.error = letter.error().map(Into::into);
+        entry.error_type = letter.error_type().map(Into::into);
+        entry.attempts = letter.attempts();
+        entry.trace_id = letter.trace_id().map(Into::into);
+        entry.in_doubt = letter.in_doubt();
+        if self.sanitize(&mut entry).is_err() {
+            let reason =
+                "the sanitizer failed or panicked on this letter; make it handle this type";
+            (entry.payload, entry.error) = (EntryPayload::degraded(name, reason), None);
+        }
+        entry
+    }
+
+    fn payload(
+        &self,
+        value: &Value,
+        known: Option<&DurableType>,
+        rust_name: &'static str,
+    ) -> EntryPayload {
+        let Some(known) = known else {
+            if self.keeps_values {
+                return EntryPayload::live(value.clone(), rust_name);
+            }
+            let reason = "its type is not registered; implement `Durable` for it and call \
+                          `.register::<T>()` on the builder";
+            return EntryPayload::degraded(rust_name, reason);
+        };
+        let encode = |any: &dyn Any| match self.sanitizers.is_empty() {
+            true => known.encode(any, self.max_payload),
+            false => known.encode_json(any, self.max_payload),
+        };
+        let reason = match value.with_any(|any| encode(any)) {
+            Some(Ok(encoded)) => return encoded.into(),
+            Some(Err(error @ DurableError::TooLarge { .. })) => {
+                format!("{error}; raise `quillon.dead-letters.max-payload-size`")
+            }
+            Some(Err(_)) if self.keeps_values => {
+                return EntryPayload::live(value.clone(), rust_name);
+            }
+            // A serializer's error can quote the value, which the sanitizer has not seen.
+            Some(Err(_)) if !self.sanitizers.is_empty() => "it could not be encoded as JSON".into(),
+            Some(Err(error)) => clean_error_text(&error),
+            None => "a subscriber took the message; let it look with `with` instead".into(),
+        };
+        EntryPayload::degraded(known.name(), reason)
+    }
+
+    /// Runs the sanitizers and bounds the error text. After an error, `entry` must not be stored as it is.
+    pub(crate) fn sanitize(&self, entry: &mut Entry) -> Result<(), Unsanitized> {
+        if !self.sanitizers.is_empty() {
+            let before = Draft {
+                message_type: entry.message_type.to_string(),
+                payload: entry.payload.bytes().to_vec(),
+                headers: entry
+                    .source
+                    .as_ref()
+                    .map_or(Vec::new(), |source| source.headers.clone()),
+                error: entry.error.take(),
+            };
+            let mut draft = before.clone();
+            let run = || {
+                self.sanitizers
+                    .iter()
+                    .try_for_each(|s| s.sanitize(&mut draft))
+            };
+            catch_unwind(AssertUnwindSafe(run))
+                .map_err(|_| Unsanitized)?
+                .map_err(|_| Unsanitized)?;
+            draft.message_type.clone_from(&before.message_type);
+            entry.redacted |= draft != before;
+            entry.error = draft.error;
+            if let Some(source) = &mut entry.source {
+                source.headers = draft.headers;
+            }
+            if let EntryPayload::Captured(captured) = &mut entry.payload
+                && let Some(encoded) = &mut captured.encoded
+            {
+                encoded.bytes = draft.payload;
+            }
+        }
+        entry.error = entry.error.as_ref().map(|text| clean_error_text(text));
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! Letters whose source is about to move on for good.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use quillon_core::{ActorPath, DeadLetter, Encoded, Reason, ReplayInfo, clean_error_text};
+use uuid::Uuid;
+
+use crate::capture::within_limit;
+use crate::replay::Ending;
+use crate::store::Query;
+use crate::{DeadLetters, Entry, QueueError, Source, Store};
+
+/// A letter to [`park`](DeadLetters::park).
+///
+/// ```
+/// use quillon_core::{Encoded, Reason};
+/// use quillon_deadletters::{Parked, Source};
+///
+/// let source = Source { position: "orders/3/1042".into(), ..Source::default() };
+/// let payload = Encoded::raw("OrderPlaced", b"{\"id\":7}");
+/// let letter = Parked::new(&"/user/billing".parse()?, Reason::RetriesExhausted, payload, source)
+///     .error("Timeout", "the bank did not answer")
+///     .attempts(4);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Parked {
+    entry: Entry,
+    replay: Option<ReplayInfo>,
+}
+
+impl Parked {
+    /// A letter for `recipient`. Its type is the payload's name.
+    pub fn new(recipient: &ActorPath, reason: Reason, payload: Encoded, source: Source) -> Self {
+        // A broker's type name is anyone's text, and ends up in a text column.
+        let message_type = clean_error_text(&payload.name).into();
+        let mut entry = Entry::new(
+            DeadLetter::next_id(),
+            recipient.local().into(),
+            message_type,
+            reason,
+            payload.into(),
+        );
+        entry.source = Some(Box::new(source));
+        Self {
+            entry,
+            replay: None,
+        }
+    }
+
+    /// The type and text of the last error.
+    pub fn error(mut self, error_type: &str, text: impl ToString) -> Self {
+        (self.entry.error_type, self.entry.error) =
+            (Some(clean_error_text(&error_type)), Some(text.to_string()));
+        self
+    }
+
+    /// How often it was tried, the first try included.
+    pub fn attempts(mut self, attempts: u32) -> Self {
+        self.entry.attempts = Some(attempts);
+        self
+    }
+
+    /// The trace in which it failed.
+    pub fn trace_id(mut self, trace_id: &str) -> Self {
+        self.entry.trace_id = Some(clean_error_text(&trace_id));
+        self
+    }
+
+    /// It may have taken effect.
+    pub fn in_doubt(mut self, in_doubt: bool) -> Self {
+        self.entry.in_doubt = in_doubt;
+        self
+    }
+
+    /// The message was itself this replay, so it returns as the same entry.
+    pub fn replay_of(mut self, replay: ReplayInfo) -> Self {
+        self.replay = Some(replay);
+        self
+    }
+}
+
+impl DeadLetters {
+    /// Commits a letter that no limit will evict, and returns its id. Move the source on only after
+    /// `Ok`; after an error, pause it and try again. Parking a position twice makes one letter, so
+    /// this is safe to cancel and to repeat.
+    pub async fn park(&self, letter: Parked) -> Result<Uuid, QueueError> {
+        let (shared, Parked { mut entry, replay }) = (&self.shared, letter);
+        if self.store() != Store::Persistent {
+            return Err(QueueError::NotParked(
+                "it needs `quillon.dead-letters.store = persistent`".into(),
+            ));
+        }
+        if shared.intake.sanitize(&mut entry).is_err() {
+            return Err(QueueError::NotParked(
+                "the sanitizer failed or panicked on it".into(),
+            ));
+        }
+        if let Some(replay) = replay
+            && within_limit(shared.store.span(&Query::id(replay.id)))
+                .await?
+                .is_some()
+        {
+            shared.end_replay(replay, Ending::Failed(Box::new(entry)));
+            return shared.inbox.flush().await.map(|()| replay.id);
+        }
+        entry.replay_count = replay.map_or(0, |replay| replay.count);
+        let new = entry.id;
+        let id = within_limit(shared.store.insert_once(entry)).await?;
+        shared
+            .counters
+            .parked
+            .fetch_add(u64::from(id == new), Relaxed);
+        Ok(id)
+    }
+}

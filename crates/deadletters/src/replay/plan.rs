@@ -1,0 +1,218 @@
+//! The rules that decide whether a letter may be replayed, and where to.
+
+use std::sync::Arc;
+
+use quillon_core::{AnyRef, Codec, Encoded, Permit, SendFailure, Value, clean_error_text};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{Replay, ReplayOptions, Transport};
+use crate::{DeadLetters, Entry, Status};
+
+/// A letter that passed every check, and is not yet claimed.
+pub(super) struct Plan {
+    /// As it will be stored: with any edit applied and sanitized.
+    pub(super) entry: Entry,
+    pub(super) destination: String,
+    pub(super) route: Route,
+    /// Its share of a bulk replay's memory.
+    pub(super) share: Option<OwnedSemaphorePermit>,
+}
+
+pub(super) enum Route {
+    /// `message` is a decoded copy, or the memory store's own value, which moves out after the claim.
+    Actor {
+        actor: AnyRef,
+        permit: Option<Permit>,
+        message: Value,
+    },
+    Transport {
+        transport: Arc<dyn Transport>,
+        payload: Vec<u8>,
+    },
+}
+
+impl Plan {
+    pub(super) fn success(&self) -> Replay {
+        Replay::Replayed {
+            recipient: self.destination.clone(),
+        }
+    }
+
+    pub(super) fn try_reserve(&mut self) -> Result<(), Replay> {
+        if let Route::Actor { actor, permit, .. } = &mut self.route {
+            *permit = Some(actor.try_reserve().map_err(refusal)?);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn reserve(&mut self) -> Result<(), Replay> {
+        if let Route::Actor { actor, permit, .. } = &mut self.route {
+            *permit = Some(actor.reserve().await.map_err(refusal)?);
+        }
+        Ok(())
+    }
+}
+
+fn refusal(error: SendFailure) -> Replay {
+    match error {
+        SendFailure::Full => Replay::MailboxFull,
+        _ => Replay::UnresolvedRecipient,
+    }
+}
+
+fn undecodable(cause: impl std::fmt::Display) -> Replay {
+    Replay::Undecodable {
+        cause: clean_error_text(&cause),
+    }
+}
+
+impl DeadLetters {
+    pub(super) fn plan(&self, mut entry: Entry, options: &ReplayOptions) -> Result<Plan, Replay> {
+        let live = entry.payload.live_value();
+        match entry.status {
+            Status::Replayed => return Err(Replay::UnknownEntry),
+            Status::Replaying => return Err(Replay::InProgress),
+            Status::Failed if self.shared.claims.holds(entry.id) => return Err(Replay::InProgress),
+            Status::Failed => {}
+        }
+        if entry.payload.encoded().is_none() && live.is_none() {
+            return Err(Replay::DegradedPayload);
+        }
+        if entry.replay_count >= self.shared.options.get_max_replays() {
+            return Err(Replay::Quarantined);
+        }
+        if entry.redacted && !options.allow_redacted && options.payload.is_none() {
+            return Err(Replay::Redacted);
+        }
+        let transport = entry
+            .source
+            .as_ref()
+            .and_then(|source| source.transport.as_deref());
+        let (destination, route, edit) = match transport {
+            Some(name) => self.by_transport(name, &entry, options)?,
+            None => self.by_path(&entry, options)?,
+        };
+        if let Some(edit) = edit {
+            self.apply_edit(&mut entry, edit)?;
+        }
+        Ok(Plan {
+            entry,
+            destination,
+            route,
+            share: None,
+        })
+    }
+
+    fn by_transport(
+        &self,
+        name: &str,
+        entry: &Entry,
+        options: &ReplayOptions,
+    ) -> Result<(String, Route, Option<Encoded>), Replay> {
+        let failed = |cause| Replay::TransportFailed { cause };
+        if options.to.is_some() {
+            return Err(failed(format!(
+                "a letter of the transport {name:?} cannot be redirected"
+            )));
+        }
+        let transport = self.shared.transports.lock().get(name).cloned();
+        let transport = transport
+            .ok_or_else(|| failed(format!("no transport named {name:?} is registered")))?;
+        let stored = entry.payload.encoded().ok_or(Replay::DegradedPayload)?;
+        let edit = options.payload.clone().map(|bytes| Encoded {
+            bytes,
+            name: stored.name.clone(),
+            ..*stored
+        });
+        let payload = edit.as_ref().unwrap_or(stored).bytes.clone();
+        transport.check(entry, &payload).map_err(failed)?;
+        Ok((
+            entry.recipient.clone(),
+            Route::Transport { transport, payload },
+            edit,
+        ))
+    }
+
+    fn by_path(
+        &self,
+        entry: &Entry,
+        options: &ReplayOptions,
+    ) -> Result<(String, Route, Option<Encoded>), Replay> {
+        let path = options.to.as_deref().unwrap_or(&entry.recipient);
+        let actor = self
+            .system
+            .resolve(path)
+            .ok_or(Replay::UnresolvedRecipient)?;
+        let (message, edit) = match (entry.payload.encoded(), &options.payload) {
+            (Some(stored), None) => (self.decode(stored)?, None),
+            (Some(stored), Some(json)) => {
+                let (value, edit) = self.decode_edit(stored, json)?;
+                (value, Some(edit))
+            }
+            (None, None) => {
+                let value = entry.payload.live_value().ok_or(Replay::DegradedPayload)?;
+                (value.clone(), None)
+            }
+            (None, Some(_)) => {
+                return Err(undecodable(
+                    "only the payload of a registered type can be edited",
+                ));
+            }
+        };
+        if message.message_type_id() != actor.message_type_id() {
+            return Err(Replay::WrongType);
+        }
+        Ok((
+            actor.path().local().to_owned(),
+            Route::Actor {
+                actor,
+                permit: None,
+                message,
+            },
+            edit,
+        ))
+    }
+
+    fn decode(&self, encoded: &Encoded) -> Result<Value, Replay> {
+        self.shared
+            .intake
+            .registry
+            .decode(encoded)
+            .map(Value::from_box)
+            .map_err(undecodable)
+    }
+
+    /// An edit usually starts from the stored text, so its version is tried before the current one.
+    fn decode_edit(&self, stored: &Encoded, json: &[u8]) -> Result<(Value, Encoded), Replay> {
+        let limit = self.shared.intake.max_payload.max(stored.bytes.len());
+        if json.len() > limit {
+            return Err(undecodable(format!(
+                "the new payload has {} bytes, over the limit of {limit}",
+                json.len()
+            )));
+        }
+        // Some editors save a byte order mark.
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        let mut edit = Encoded::json(stored.name.clone(), stored.version, json);
+        if stored.codec == Codec::Json
+            && let Ok(value) = self.decode(&edit)
+        {
+            return Ok((value, edit));
+        }
+        if let Some(known) = self.shared.intake.registry.by_name(&stored.name) {
+            edit.version = known.version();
+        }
+        Ok((self.decode(&edit)?, edit))
+    }
+
+    fn apply_edit(&self, entry: &mut Entry, edit: Encoded) -> Result<(), Replay> {
+        let before = std::mem::replace(&mut entry.payload, edit.into());
+        entry.original.get_or_insert(Box::new(before));
+        // An edit does not bring back a parked letter's masked headers.
+        entry.redacted &= entry.source.is_some();
+        self.shared
+            .intake
+            .sanitize(entry)
+            .map_err(|_| undecodable("the sanitizer failed on the new payload"))
+    }
+}

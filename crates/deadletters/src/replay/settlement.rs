@@ -1,0 +1,146 @@
+//! Writing down how a replay ended.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use quillon_core::{DeadLetter, ReplayInfo, clean_error_text};
+use tokio::sync::OwnedSemaphorePermit;
+use uuid::Uuid;
+
+use super::TransportError;
+use crate::capture::within_limit;
+use crate::entry::now;
+use crate::store::{Query, StoreError};
+use crate::wiring::Shared;
+use crate::{Entry, EntryPayload, Event, EventKind, Status};
+
+/// Settlements written in one transaction.
+const CHUNK: usize = 8_192;
+
+pub(crate) struct Settlement {
+    pub(super) replay: ReplayInfo,
+    pub(super) ending: Ending,
+    /// The entry as it was claimed. Without it, or if it is stale, the stored one is read.
+    pub(super) claimed: Option<Box<Entry>>,
+    /// Held until the write, which bounds the memory of a bulk replay.
+    pub(super) _share: Option<OwnedSemaphorePermit>,
+}
+
+pub(crate) enum Ending {
+    Handled,
+    /// It failed again. The writer turns this into `Failed`.
+    DeadLettered(DeadLetter),
+    /// It failed again, and this is the letter that it would be if it were new.
+    Failed(Box<Entry>),
+    /// It was claimed, but not handed over.
+    Released(TransportError),
+}
+
+/// Writes the settlements, in order for any one letter. After an error, those left are still to do.
+pub(crate) async fn settle(
+    shared: &Shared,
+    settlements: &mut Vec<Settlement>,
+) -> Result<(), StoreError> {
+    while !settlements.is_empty() {
+        let at = now();
+        let (mut changed, mut places) = (Vec::new(), Vec::new());
+        for (place, settlement) in settlements.iter_mut().enumerate().take(CHUNK) {
+            if let Some(entry) = settlement.prepare(shared, at).await? {
+                changed.push(entry);
+                places.push(place);
+            }
+        }
+        let mut lost = vec![false; settlements.len().min(CHUNK)];
+        if !changed.is_empty() {
+            let revisions = within_limit(shared.store.swap(Arc::new(changed))).await?;
+            places
+                .into_iter()
+                .zip(revisions)
+                .for_each(|(place, won)| lost[place] = won.is_none());
+        }
+        let mut lost = lost.into_iter();
+        settlements.retain(|_| lost.next().unwrap_or(true));
+    }
+    Ok(())
+}
+
+impl Settlement {
+    /// The entry to swap in, if there is anything to change.
+    async fn prepare(
+        &mut self,
+        shared: &Shared,
+        at: Timestamp,
+    ) -> Result<Option<Entry>, StoreError> {
+        if let Ending::DeadLettered(letter) = &self.ending {
+            self.ending = Ending::Failed(Box::new(shared.intake.entry(letter)));
+        }
+        let stored = match self.claimed.take() {
+            Some(entry) => Some(*entry),
+            None => within_limit(shared.store.fetch(&Query::id(self.replay.id), usize::MAX))
+                .await?
+                .pop(),
+        };
+        if let Some(mut entry) = stored {
+            return Ok(self
+                .apply(&mut entry, shared.claims.owner, at)
+                .then_some(entry));
+        }
+        // It was purged on its way. A new failure is still a dead letter.
+        if let Ending::Failed(again) = &self.ending {
+            let mut entry = (**again).clone();
+            (entry.id, entry.replay_count) = (self.replay.id, self.replay.count);
+            entry.failed_at = crate::entry::time_of(entry.id);
+            within_limit(shared.store.insert(Arc::new(vec![entry]))).await?;
+        }
+        Ok(None)
+    }
+
+    /// Changes `entry`, unless this replay is already recorded in it or another has claimed it since.
+    fn apply(&self, entry: &mut Entry, owner: Uuid, at: Timestamp) -> bool {
+        let count = self.replay.count;
+        let ours = entry.claim.is_some_and(|claim| claim.owner == owner);
+        let open = entry.replay_count < count;
+        let event = match &self.ending {
+            Ending::Handled if open && (ours || entry.claim.is_none()) => {
+                (entry.status, entry.replay_count) = (Status::Replayed, count);
+                if entry.payload.live_value().is_some() {
+                    entry.payload = EntryPayload::degraded(&entry.message_type, "it was replayed");
+                }
+                Event::new(at, EventKind::Handled, None)
+            }
+            // A broker's acknowledgement marks it replayed before its handler has run.
+            Ending::Failed(again) if open || entry.status == Status::Replayed => {
+                let place = format!(
+                    "{} at {}, after {} at {}",
+                    again.reason, again.recipient, entry.reason, entry.recipient
+                );
+                (entry.status, entry.replay_count) =
+                    (Status::Failed, count.max(entry.replay_count));
+                (entry.reason, entry.attempts) = (again.reason, again.attempts);
+                entry.recipient.clone_from(&again.recipient);
+                entry.error.clone_from(&again.error);
+                entry.error_type.clone_from(&again.error_type);
+                entry.trace_id = again.trace_id.clone().or(entry.trace_id.take());
+                entry.in_doubt |= again.in_doubt;
+                entry.redacted |= again.redacted;
+                if entry.payload.live_value().is_some() {
+                    entry.payload = again.payload.clone();
+                }
+                Event::new(at, EventKind::FailedAgain, Some(place))
+            }
+            Ending::Released(failure) if open && ours => {
+                entry.status = Status::Failed;
+                entry.in_doubt |= failure.in_doubt;
+                Event::new(
+                    at,
+                    EventKind::Released,
+                    Some(clean_error_text(&failure.cause)),
+                )
+            }
+            _ => return false,
+        };
+        entry.claim = None;
+        entry.record(event);
+        true
+    }
+}

@@ -1,0 +1,180 @@
+//! Joins a queue to a system: its sink, its writer and its two shutdown flushes.
+
+use std::any::TypeId;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use hashbrown::{HashMap, HashSet};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use quillon_core::{ActorSystem, DeadLetter, DeadLetterSink, Registry, ReplayInfo, phase};
+
+use crate::capture::{self, Inbox, Intake};
+use crate::replay::{Claims, Ending};
+use crate::store::{LetterStore, MemoryStore, Sizes};
+use crate::{DeadLetterOptions, QueueError, Store, Transport};
+
+/// The state of one queue. It holds no handle to the system, which owns it.
+pub(crate) struct Shared {
+    pub(crate) options: DeadLetterOptions,
+    pub(crate) store: Arc<dyn LetterStore>,
+    pub(crate) intake: Intake,
+    pub(crate) inbox: Inbox,
+    pub(crate) claims: Claims,
+    pub(crate) transports: Mutex<HashMap<String, Arc<dyn Transport>>>,
+    pub(crate) counters: Counters,
+    /// The store's sizes and its oldest failure, as the writer last saw them.
+    pub(crate) gauges: Mutex<(Sizes, Option<Timestamp>)>,
+    pub(crate) terminated: AtomicBool,
+}
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub(crate) parked: AtomicU64,
+    pub(crate) replayed: AtomicU64,
+    pub(crate) replay_failed: AtomicU64,
+    pub(crate) evicted: AtomicU64,
+    pub(crate) write_errors: AtomicU64,
+}
+
+impl Shared {
+    pub(crate) fn new(
+        options: DeadLetterOptions,
+        registry: Registry,
+        store: Option<Arc<dyn LetterStore>>,
+    ) -> Arc<Self> {
+        let shared = Self {
+            store: store.unwrap_or_else(|| Arc::new(MemoryStore::default())),
+            intake: Intake::new(&options, registry),
+            inbox: Inbox::new(options.get_max_entries()),
+            claims: Claims::new(),
+            transports: Mutex::default(),
+            counters: Counters::default(),
+            gauges: Mutex::default(),
+            terminated: AtomicBool::new(false),
+            options,
+        };
+        if !shared.keeps_letters() {
+            shared.inbox.writer_gone();
+        }
+        Arc::new(shared)
+    }
+
+    pub(crate) fn keeps_letters(&self) -> bool {
+        matches!(self.options.get_store(), Store::Memory | Store::Persistent)
+    }
+
+    /// Teardown makes letters of its own, so this runs after the actor tree is down.
+    async fn last_flush(&self) -> Result<(), QueueError> {
+        *self.claims.closed.write().await = true;
+        self.terminated.store(true, Relaxed);
+        // A transport may hold the system, which would keep both alive.
+        drop(std::mem::take(&mut *self.transports.lock()));
+        let began = tokio::time::Instant::now();
+        let mut result = self.inbox.flush().await;
+        // A store that fails at once may only have lost a connection; one that is slow to fail has had its time.
+        while result.is_err() && began.elapsed() < Duration::from_millis(500) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            result = self.inbox.flush().await;
+        }
+        result
+    }
+}
+
+/// A queue that is not yet part of a system. The `quillon` builder uses this; applications need not.
+pub struct Wiring(Arc<Shared>);
+
+impl Wiring {
+    /// Makes a queue. `database` is needed when, and used only when, the store is persistent.
+    pub fn new(
+        options: DeadLetterOptions,
+        registry: Registry,
+        database: Option<Arc<dyn LetterStore>>,
+    ) -> Result<Self, QueueError> {
+        options.validate()?;
+        let persistent = options.get_store() == Store::Persistent;
+        if persistent && database.is_none() {
+            return Err(QueueError::Invalid(
+                "a persistent dead-letter store needs a database".into(),
+            ));
+        }
+        Ok(Self(Shared::new(
+            options,
+            registry,
+            database.filter(|_| persistent),
+        )))
+    }
+
+    /// The one sink to start the system with; `None` if letters are not kept.
+    pub fn sink(&self) -> Option<Arc<dyn DeadLetterSink>> {
+        let sink = || {
+            Arc::new(Sink {
+                shared: self.0.clone(),
+                warned: Mutex::default(),
+            }) as _
+        };
+        self.0.keeps_letters().then(sink)
+    }
+
+    /// Starts the writer, and makes this the queue of `system`.
+    pub fn attach(self, system: &ActorSystem) -> Result<(), QueueError> {
+        system.set_extension(self.0.clone());
+        if !self.0.keeps_letters() {
+            return Ok(());
+        }
+        system.runtime().spawn(capture::run(self.0.clone()));
+        let (shutdown, first, last) = (system.coordinated_shutdown(), self.0.clone(), self.0);
+        // If the process is killed during teardown, what failed before it is already safe.
+        let before = shutdown.add_task(
+            phase::BEFORE_ACTOR_SYSTEM_TERMINATE,
+            "flush-dead-letters",
+            |_| async move { Ok(first.inbox.flush().await?) },
+        );
+        let after = shutdown.add_final_task("flush-dead-letters-after-teardown", |_| async move {
+            Ok(last.last_flush().await?)
+        });
+        before
+            .and(after)
+            .map_err(|error| QueueError::Invalid(error.to_string()))
+    }
+}
+
+struct Sink {
+    shared: Arc<Shared>,
+    warned: Mutex<HashSet<TypeId>>,
+}
+
+impl DeadLetterSink for Sink {
+    fn capture(&self, letter: &DeadLetter) {
+        match letter.replay() {
+            None => self.shared.inbox.push(letter.clone()),
+            Some(replay) => self
+                .shared
+                .end_replay(replay, Ending::DeadLettered(letter.clone())),
+        }
+    }
+
+    fn replay_handled(&self, replay: ReplayInfo) {
+        self.shared.end_replay(replay, Ending::Handled);
+    }
+
+    fn spawned(&self, message: TypeId, type_name: &'static str) {
+        if self.shared.options.get_store() == Store::Persistent
+            && self.shared.intake.registry.by_type(message).is_none()
+            && self.warned.lock().insert(message)
+        {
+            tracing::warn!(
+                message_type = type_name,
+                "dead letters of this type will be stored without their payload; \
+                 implement `Durable` for it and call `.register::<T>()` on the builder"
+            );
+        }
+    }
+}
+
+impl Drop for Sink {
+    fn drop(&mut self) {
+        self.shared.inbox.close();
+    }
+}

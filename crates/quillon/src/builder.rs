@@ -1,0 +1,178 @@
+//! Wires configuration, storage and the dead-letter queue into a running system.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use quillon_config::{Config, ConfigError};
+use quillon_core::{ActorSystem, Durable, DurableError, Registry, SystemError, SystemOptions};
+use quillon_deadletters::store::LetterStore;
+use quillon_deadletters::{DeadLetterOptions, QueueError, Store, Wiring};
+
+use crate::journal::Journal;
+use crate::{JournalOptions, Settings};
+
+/// Adds the builder and the configuration to [`ActorSystem`].
+pub trait ActorSystemExt {
+    /// Begins to build a system of this name.
+    fn builder(name: impl Into<String>) -> SystemBuilder;
+
+    /// The configuration that the system was started with, the application's own blocks included.
+    fn config(&self) -> Config;
+}
+
+impl ActorSystemExt for ActorSystem {
+    fn builder(name: impl Into<String>) -> SystemBuilder {
+        SystemBuilder {
+            name: name.into(),
+            source: Source::File(None),
+            settings: Settings::default(),
+            registry: Ok(Registry::new()),
+            letter_store: None,
+        }
+    }
+
+    fn config(&self) -> Config {
+        self.extension::<Config>()
+            .as_deref()
+            .cloned()
+            .unwrap_or_default()
+    }
+}
+
+/// Builds an [`ActorSystem`]. Field by field, code beats the config file, which beats the defaults.
+///
+/// ```
+/// use quillon::prelude::*;
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let system = ActorSystem::builder("orders")
+///     .config_str("quillon.dead-letters { store = memory, max-entries = 100 }")
+///     .dead_letters(DeadLetterOptions::new().max_entries(5_000))
+///     .start()
+///     .await?;
+/// assert_eq!(system.dead_letters().store(), Store::Memory);
+/// assert_eq!(system.dead_letters().capacity(), 5_000);
+/// # Ok(()) }
+/// ```
+#[must_use = "a builder does nothing until `start`"]
+pub struct SystemBuilder {
+    name: String,
+    source: Source,
+    settings: Settings,
+    registry: Result<Registry, DurableError>,
+    letter_store: Option<Arc<dyn LetterStore>>,
+}
+
+enum Source {
+    File(Option<PathBuf>),
+    Text(String),
+    Loaded(Config),
+}
+
+impl SystemBuilder {
+    /// Reads this HOCON file, which must exist. With no configuration given, the file is the one in
+    /// `QUILLON_CONFIG`, else `./application.conf` if there is one.
+    pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.source = Source::File(Some(path.into()));
+        self
+    }
+
+    /// Reads this HOCON text instead of a file.
+    pub fn config_str(mut self, text: impl Into<String>) -> Self {
+        self.source = Source::Text(text.into());
+        self
+    }
+
+    /// Uses a configuration that the application has already loaded.
+    pub fn config(mut self, config: Config) -> Self {
+        self.source = Source::Loaded(config);
+        self
+    }
+
+    /// Sets options of the actor runtime.
+    pub fn options(mut self, options: SystemOptions) -> Self {
+        self.settings.system = options.or(self.settings.system);
+        self
+    }
+
+    /// Sets options of the dead-letter queue.
+    pub fn dead_letters(mut self, options: DeadLetterOptions) -> Self {
+        self.settings.dead_letters = options.or(self.settings.dead_letters);
+        self
+    }
+
+    /// Sets options of the journal database.
+    pub fn journal(mut self, options: JournalOptions) -> Self {
+        self.settings.journal = options.or(self.settings.journal);
+        self
+    }
+
+    /// Lets dead letters of this type be stored and replayed. Register an actor's whole `Message` type.
+    pub fn register<T: Durable>(mut self) -> Self {
+        self.registry = self
+            .registry
+            .and_then(|mut registry| registry.register::<T>().map(|()| registry));
+        self
+    }
+
+    /// Keeps persistent dead letters in a store of your own instead of the journal database.
+    pub fn dead_letter_store(mut self, store: Arc<dyn LetterStore>) -> Self {
+        self.letter_store = Some(store);
+        self
+    }
+
+    /// Starts the system on the current tokio runtime. A store that cannot be opened is an error.
+    pub async fn start(self) -> Result<ActorSystem, StartError> {
+        let registry = self.registry?;
+        let config = match self.source {
+            Source::File(path) => Config::discover(path.as_deref())?,
+            Source::Text(text) => Config::parse(&text)?,
+            Source::Loaded(config) => config,
+        };
+        let settings = self.settings.or(Settings::read(&config)?);
+        settings.check()?;
+
+        let (options, mut store) = (settings.dead_letters, self.letter_store);
+        if options.get_store() == Store::Persistent && store.is_none() {
+            let journal = Journal::open(&settings.journal.get_url(&self.name)).await?;
+            store = Some(
+                journal
+                    .dead_letters(options.get_table(), options.get_persistence_id(&self.name))
+                    .await?,
+            );
+        }
+        let queue = Wiring::new(options, registry, store)?;
+        let system = ActorSystem::start(self.name, settings.system, queue.sink())?;
+        queue.attach(&system)?;
+        system.set_extension(config);
+        Ok(system)
+    }
+}
+
+/// Why a system did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// The configuration could not be read.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A type could not be registered.
+    #[error(transparent)]
+    Register(#[from] DurableError),
+    /// The journal database could not be opened.
+    #[error(transparent)]
+    Journal(Box<dyn Error + Send + Sync>),
+    /// The dead-letter queue refused its settings.
+    #[error(transparent)]
+    DeadLetters(#[from] QueueError),
+    /// The actor runtime refused its name or settings.
+    #[error(transparent)]
+    System(#[from] SystemError),
+}
+
+impl StartError {
+    pub(crate) fn journal(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::Journal(cause.into())
+    }
+}

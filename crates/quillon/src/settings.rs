@@ -1,0 +1,50 @@
+//! The whole `quillon` block.
+
+use quillon_config::{Config, ConfigError};
+use quillon_core::SystemOptions;
+use quillon_deadletters::DeadLetterOptions;
+
+use crate::JournalOptions;
+
+/// Every setting of a system, each part owned by the crate that uses it.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The actor runtime.
+    pub system: SystemOptions,
+    /// `quillon.dead-letters`.
+    pub dead_letters: DeadLetterOptions,
+    /// `quillon.journal`.
+    pub journal: JournalOptions,
+}
+
+impl Settings {
+    /// Reads the `quillon` block, in which an unknown key is an error.
+    pub fn read(config: &Config) -> Result<Self, ConfigError> {
+        config.check_keys(
+            "quillon",
+            &[SystemOptions::KEYS, &["dead-letters", "journal"]].concat(),
+        )?;
+        Ok(Self {
+            system: config.get("quillon")?.unwrap_or_default(),
+            dead_letters: config.get("quillon.dead-letters")?.unwrap_or_default(),
+            journal: config.get("quillon.journal")?.unwrap_or_default(),
+        })
+    }
+
+    /// Takes each field that is not set here from `fallback`.
+    #[must_use]
+    pub fn or(self, fallback: Self) -> Self {
+        Self {
+            system: self.system.or(fallback.system),
+            dead_letters: self.dead_letters.or(fallback.dead_letters),
+            journal: self.journal.or(fallback.journal),
+        }
+    }
+
+    /// Finds the values that a start would refuse, without opening or starting anything.
+    pub fn check(&self) -> Result<(), crate::StartError> {
+        self.system.check()?;
+        Ok(self.dead_letters.validate()?)
+    }
+}

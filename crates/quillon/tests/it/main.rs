@@ -1,0 +1,13 @@
+//! Tests through the facade, as an application would use it.
+#![cfg(feature = "sqlite")]
+
+mod builder;
+mod bulk;
+mod capture;
+mod common;
+mod crash;
+mod durability;
+mod parking;
+mod replay;
+mod sanitizer;
+mod serialization;

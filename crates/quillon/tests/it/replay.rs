@@ -1,0 +1,332 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use quillon::dead_letters::EventKind;
+use quillon::prelude::*;
+
+use crate::common::*;
+
+fn replayed(path: &str) -> Replay {
+    Replay::Replayed {
+        recipient: path.into(),
+    }
+}
+
+#[tokio::test]
+async fn a_letter_is_replayed_once_and_marked_when_it_is_handled() {
+    for site in Site::both() {
+        let (system, queue) = site.start().await;
+        lose(&system, "/user/a", [1]);
+        let id = oldest_first(&queue).await[0].id;
+        let desk = Desk::open(&system, "a");
+        desk.pause(true);
+        assert_eq!(queue.replay(id).await.unwrap(), replayed("/user/a"));
+        assert!(queue.get(id).await.unwrap().is_none());
+        assert_eq!(
+            queue.find(id).await.unwrap().unwrap().status,
+            Status::Replaying
+        );
+        assert_eq!(queue.replay(id).await.unwrap(), Replay::InProgress);
+
+        desk.pause(false);
+        settled(&queue).await;
+        assert_eq!(
+            ids(&queue, Filter::new().status(Status::Replayed)).await,
+            [1]
+        );
+        assert_eq!(queue.replay(id).await.unwrap(), Replay::UnknownEntry);
+        assert_eq!((desk.ids(), queue.metrics().replayed), (vec![1], 1));
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_leaves_the_entry_as_it_was() {
+    for site in Site::both() {
+        let (system, queue) = site.start().await;
+        lose(&system, "/user/a", [1]);
+        let before = oldest_first(&queue).await.remove(0);
+        spawn(&system, "numbers", |_: u8, _| Ok(()));
+        let full = Desk::open_with(
+            &system,
+            "full",
+            SpawnOptions::new().mailbox(Mailbox::bounded(1)),
+        );
+        full.pause(true);
+        let _room = system
+            .resolve("/user/full")
+            .unwrap()
+            .try_reserve()
+            .ok()
+            .unwrap();
+
+        assert_eq!(
+            queue.replay(before.id).await.unwrap(),
+            Replay::UnresolvedRecipient
+        );
+        assert_eq!(
+            queue.replay_to(before.id, "/user/numbers").await.unwrap(),
+            Replay::WrongType
+        );
+        assert_eq!(
+            queue.replay_to(before.id, "/user/full").await.unwrap(),
+            Replay::MailboxFull
+        );
+        let to_full = ReplayOptions::new().to("/user/full");
+        let bad_edit = queue
+            .replay_with(before.id, to_full.clone().payload("{}"))
+            .await
+            .unwrap();
+        assert!(
+            matches!(bad_edit, Replay::Undecodable { cause } if cause.contains("missing field `id`"))
+        );
+        assert_eq!(
+            queue
+                .replay_with(before.id, to_full.dry_run(true))
+                .await
+                .unwrap(),
+            replayed("/user/full")
+        );
+        assert_eq!(
+            format!("{:?}", oldest_first(&queue).await),
+            format!("{:?}", [before])
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_redirected_letter_keeps_its_sender_and_identity() {
+    let site = Site::new(Store::Persistent);
+    let (system, queue) = site.start().await;
+    let replies = Arc::new(Mutex::new(Vec::new()));
+    let seen = replies.clone();
+    let client = spawn(&system, "client", move |text: String, ctx| {
+        match &*text {
+            "go" => ctx.system().select("/user/old").tell(order(1)),
+            _ => seen.lock().push(text),
+        }
+        Ok(())
+    });
+    spawn(&system, "new", |_: Order, ctx| {
+        let replay = ctx.replay().unwrap();
+        ctx.reply(format!("{} {}", replay.id, replay.count));
+        Ok(())
+    });
+    client.tell("go".into());
+    until(async || queue.metrics().captured == 1).await;
+    let id = oldest_first(&queue).await[0].id;
+    assert_eq!(
+        queue.replay_to(id, "/user/new").await.unwrap(),
+        replayed("/user/new")
+    );
+    until(async || !replies.lock().is_empty()).await;
+    assert_eq!(*replies.lock(), [format!("{id} 1")]);
+}
+
+#[tokio::test]
+async fn a_letter_that_keeps_failing_is_quarantined_across_restarts() {
+    let site = Site::new(Store::Persistent);
+    let (system, queue) = site.start().await;
+    lose(&system, "/user/a", [1]);
+    let id = oldest_first(&queue).await[0].id;
+    spawn(&system, "fails", |_: Order, _| Err("declined".into()));
+    spawn(&system, "ignores", |order: Order, ctx| {
+        ctx.unhandled(order);
+        Ok(())
+    });
+    let hoarder = spawn(&system, "hoards", |order: Order, ctx| {
+        ctx.stash(order);
+        Ok(())
+    });
+    let attempts = [
+        ("/user/fails", Reason::HandlerFailed),
+        ("/user/ignores", Reason::Unhandled),
+        ("/user/hoards", Reason::StashDiscarded),
+    ];
+    for (count, (path, reason)) in (1..).zip(attempts) {
+        assert_eq!(queue.replay_to(id, path).await.unwrap(), replayed(path));
+        if reason == Reason::StashDiscarded {
+            hoarder.stop();
+        }
+        settled(&queue).await;
+        let [entry] = &oldest_first(&queue).await[..] else {
+            panic!("there must be one entry")
+        };
+        assert_eq!(
+            (
+                entry.id,
+                entry.replay_count,
+                &*entry.recipient,
+                entry.reason
+            ),
+            (id, count, path, reason)
+        );
+        assert_eq!(entry.payload.cloned(), Some(order(1)));
+    }
+    assert_eq!(
+        (queue.metrics().captured, queue.metrics().replay_failed),
+        (1, 3)
+    );
+    system.terminate().await.unwrap();
+
+    let (system, queue) = site.start().await;
+    Desk::open(&system, "a");
+    assert_eq!(
+        queue.replay_to(id, "/user/a").await.unwrap(),
+        Replay::Quarantined
+    );
+}
+
+#[tokio::test]
+async fn an_unregistered_value_moves_out_of_the_memory_store() {
+    #[derive(Clone)]
+    struct Ticket(u8);
+
+    let site = Site::new(Store::Memory);
+    let (system, queue) = site.start().await;
+    system.select("/user/a").tell(Ticket(7));
+    let id = oldest_first(&queue).await[0].id;
+    spawn(&system, "a", |ticket: Ticket, ctx| {
+        ctx.unhandled(ticket);
+        Ok(())
+    });
+    spawn(&system, "b", |_: Ticket, _| Err("consumed".into()));
+
+    assert!(queue.replay(id).await.unwrap().is_replayed());
+    settled(&queue).await;
+    let EntryPayload::Captured(kept) = oldest_first(&queue).await.remove(0).payload else {
+        panic!("degraded")
+    };
+    assert_eq!(kept.with(|ticket: &Ticket| ticket.0), Some(7));
+    assert!(queue.replay_to(id, "/user/b").await.unwrap().is_replayed());
+    settled(&queue).await;
+    assert!(degraded(&oldest_first(&queue).await[0]).contains("consumed"));
+}
+
+#[tokio::test]
+async fn an_edit_is_delivered_exactly_and_the_original_is_kept() {
+    for site in Site::both() {
+        let (system, queue) = site.start().await;
+        lose(&system, "/user/a", [u64::MAX]);
+        let before = oldest_first(&queue).await.remove(0);
+        let desk = Desk::open(&system, "a");
+        let edit = "\u{feff}{\r\n \"id\": 18446744073709551615, \"note\": \"fixed\" }\r\n";
+        let options = ReplayOptions::new().payload(edit).via("cli");
+        assert!(
+            queue
+                .replay_with(before.id, options)
+                .await
+                .unwrap()
+                .is_replayed()
+        );
+        assert_eq!(
+            desk.received(1).await,
+            [Order {
+                id: u64::MAX,
+                note: "fixed".into()
+            }]
+        );
+
+        settled(&queue).await;
+        let after = queue.find(before.id).await.unwrap().unwrap();
+        assert_eq!(after.original.unwrap().bytes(), before.payload.bytes());
+        let history: Vec<_> = after
+            .history
+            .iter()
+            .map(|event| (event.kind, event.via.as_deref()))
+            .collect();
+        assert_eq!(
+            history,
+            [
+                (EventKind::Edited, Some("cli")),
+                (EventKind::Replayed, Some("cli")),
+                (EventKind::Handled, None)
+            ]
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_entry_stays_small_however_often_it_fails() {
+    let site = Site::new(Store::Persistent);
+    let (system, queue) = site
+        .start_with(DeadLetterOptions::new().max_replays(200))
+        .await;
+    lose(&system, "/user/a", [1]);
+    let before = oldest_first(&queue).await.remove(0);
+    let resume = SpawnOptions::new().supervision(Supervision::resume());
+    spawn_with(&system, "a", resume, |_: Order, _| {
+        Err("e".repeat(1 << 20).into())
+    });
+    for _ in 0..200 {
+        assert!(queue.replay(before.id).await.unwrap().is_replayed());
+        settled(&queue).await;
+    }
+    let after = oldest_first(&queue).await.remove(0);
+    assert_eq!(
+        (after.replay_count, after.payload.bytes()),
+        (200, before.payload.bytes())
+    );
+    assert!(serde_json::to_vec(&after).unwrap().len() < 8_000);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rivals_for_one_letter_make_one_delivery() {
+    let site = Site::new(Store::Persistent);
+    let ((system, queue), (rival_system, rival)) = (site.start().await, site.start().await);
+    lose(&system, "/user/a", 0..200);
+    let entries = oldest_first(&queue).await;
+    let desks = [Desk::open(&system, "a"), Desk::open(&rival_system, "a")];
+    let one_by_one = |queue: &quillon::dead_letters::DeadLetters| {
+        let replays = entries.iter().map(|entry| {
+            let (queue, id) = (queue.clone(), entry.id);
+            tokio::spawn(async move { queue.replay(id).await.unwrap() })
+        });
+        futures::future::try_join_all(replays)
+    };
+    let selection = queue.select(Filter::new()).await.unwrap();
+    let (ours, theirs) = (one_by_one(&queue), one_by_one(&rival));
+    let bulk = rival
+        .replay_all(&selection, ReplayOptions::new())
+        .unwrap()
+        .finish()
+        .await
+        .unwrap();
+    let singles = [ours.await.unwrap(), theirs.await.unwrap()].concat();
+    assert_eq!(
+        singles.iter().filter(|replay| replay.is_replayed()).count() as u64 + bulk.replayed,
+        200
+    );
+
+    settled(&queue).await;
+    let mut delivered = desks.map(|desk| desk.ids()).concat();
+    delivered.sort_unstable();
+    assert_eq!(delivered, Vec::from_iter(0..200));
+}
+
+#[tokio::test]
+async fn a_claim_is_renewed_and_never_evicted() {
+    let site = Site::new(Store::Persistent);
+    let options = DeadLetterOptions::new()
+        .max_entries(2)
+        .claim_timeout(Duration::from_millis(200));
+    let (system, queue) = site.start_with(options).await;
+    lose(&system, "/user/a", [1]);
+    let id = oldest_first(&queue).await[0].id;
+    let desk = Desk::open(&system, "a");
+    desk.pause(true);
+    queue.replay(id).await.unwrap();
+    lose(&system, "/user/b", 2..10);
+    let expiry = async || queue.find(id).await.unwrap().unwrap().claim.unwrap().until;
+    let first = expiry().await;
+    until(async || expiry().await > first + Duration::from_millis(300)).await;
+
+    desk.pause(false);
+    settled(&queue).await;
+    assert_eq!(desk.ids(), [1]);
+    assert_eq!(
+        ids(&queue, Filter::new().any_status()).await,
+        [9, 8],
+        "what was replayed makes room first"
+    );
+}

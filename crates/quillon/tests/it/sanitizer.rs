@@ -1,0 +1,122 @@
+use quillon::dead_letters::{Draft, Header};
+use quillon::prelude::*;
+
+use crate::common::*;
+use crate::parking::parked;
+
+#[tokio::test]
+async fn a_masked_letter_replays_only_when_allowed_or_edited() {
+    let site = Site::new(Store::Persistent);
+    let (system, queue) = site
+        .start_with(DeadLetterOptions::new().mask_fields(["note"]))
+        .await;
+    let picky = spawn_with(
+        &system,
+        "picky",
+        SpawnOptions::new().keep_failed(),
+        |order: Order, _| Err(format!("bad card {}", order.note).into()),
+    );
+    (1..3).for_each(|id| {
+        picky.tell(Order {
+            id,
+            note: "4111-1111".into(),
+        })
+    });
+    until(async || queue.metrics().captured == 2).await;
+    let entries = oldest_first(&queue).await;
+    assert_eq!(entries[0].payload.bytes(), br#"{"id":1,"note":"***"}"#);
+    assert_eq!(
+        (entries[0].redacted, entries[0].error.as_deref()),
+        (true, Some("bad card ***"))
+    );
+
+    let (desk, to) = (
+        Desk::open(&system, "desk"),
+        ReplayOptions::new().to("/user/desk"),
+    );
+    assert_eq!(
+        queue.replay_with(entries[0].id, to.clone()).await.unwrap(),
+        Replay::Redacted
+    );
+    queue
+        .replay_with(entries[0].id, to.clone().allow_redacted(true))
+        .await
+        .unwrap();
+    queue
+        .replay_with(entries[1].id, to.payload(r#"{"id":2,"note":"4111-2222"}"#))
+        .await
+        .unwrap();
+    let notes: Vec<_> = desk
+        .received(2)
+        .await
+        .into_iter()
+        .map(|order| order.note)
+        .collect();
+    assert_eq!(notes, ["***", "4111-2222"]);
+
+    system.terminate().await.unwrap();
+    for file in std::fs::read_dir(site.folder.path()).unwrap() {
+        assert!(
+            !String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap())
+                .contains("4111-")
+        );
+    }
+}
+
+#[tokio::test]
+async fn masking_reaches_every_depth_and_leaves_other_bytes_alone() {
+    let site = Site::new(Store::Persistent);
+    let (_system, queue) = site
+        .start_with(DeadLetterOptions::new().mask_fields(["card"]))
+        .await;
+    let park = async |offset, payload: &str, headers| {
+        let id = queue
+            .park(parked(
+                offset,
+                Reason::Undecodable,
+                payload.as_bytes(),
+                headers,
+            ))
+            .await?;
+        queue.get(id).await.map(Option::unwrap)
+    };
+    let header = Header {
+        name: "Card".into(),
+        value: Some("secret".into()),
+    };
+    let payload = r#" {"z": 1.50, "c\u0061rd":"a", "l":[{"CARD":{"n":41,"ok":true,"x":null}}], "card":["b"]}"#;
+    let entry = park(0, payload, vec![header]).await.unwrap();
+    let masked = r#" {"z": 1.50, "c\u0061rd":"***", "l":[{"CARD":{"n":0,"ok":false,"x":null}}], "card":["***"]}"#;
+    assert_eq!(entry.payload.bytes(), masked.as_bytes());
+    assert_eq!(
+        entry.source.unwrap().headers[0].value.as_deref(),
+        Some(&b"***"[..])
+    );
+
+    assert!(!park(1, "not json", Vec::new()).await.unwrap().redacted);
+    assert!(park(2, r#"{"card":"4111"#, Vec::new()).await.is_err());
+}
+
+#[tokio::test]
+async fn a_failing_sanitizer_degrades_the_payload() {
+    for site in Site::both() {
+        let options =
+            DeadLetterOptions::new().sanitizer(|draft: &mut Draft| match draft.payload[6] {
+                b'0' => Err("cannot".into()),
+                b'1' => panic!("will not"),
+                _ => Ok(()),
+            });
+        let (system, queue) = site.start_with(options).await;
+        lose(&system, "/user/a", 0..3);
+        let entries = oldest_first(&queue).await;
+        assert!(
+            entries[..2]
+                .iter()
+                .all(|entry| degraded(entry).contains("sanitizer"))
+        );
+        assert_eq!(
+            (entries[2].payload.cloned(), entries[2].redacted),
+            (Some(order(2)), false)
+        );
+    }
+}

@@ -1,0 +1,229 @@
+//! The dead-letter table.
+
+mod row;
+mod select;
+mod table;
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use jiff::Timestamp;
+use quillon_core::Reason;
+use quillon_deadletters::store::{
+    Batch, LetterStore, Query, Sizes, Span, StoreError, Tally, async_trait,
+};
+use quillon_deadletters::{Claim, Entry};
+use rusqlite::Connection;
+use uuid::Uuid;
+
+use crate::database::Cause;
+use crate::{Database, SqliteError};
+use select::Select;
+use table::Table;
+
+impl Database {
+    /// The dead letters of `persistence_id` in `table`. Both are created if they are new.
+    pub async fn dead_letters(
+        &self,
+        table: &str,
+        persistence_id: &str,
+    ) -> Result<Arc<dyn LetterStore>, SqliteError> {
+        let names = (self.table_name(table)?, persistence_id.to_owned());
+        let (name, id) = names.clone();
+        let table = match self
+            .read(move |connection| Table::find(connection, &name, &id))
+            .await?
+        {
+            Some(table) => table,
+            None => {
+                self.write(move |connection| Table::create(connection, &names.0, &names.1))
+                    .await?
+            }
+        };
+        Ok(Arc::new(Letters {
+            database: self.clone(),
+            table: Arc::new(table),
+        }))
+    }
+
+    /// The persistence ids that have a queue in `table`.
+    pub async fn persistence_ids(&self, table: &str) -> Result<Vec<String>, SqliteError> {
+        let name = self.table_name(table)?;
+        self.read(move |connection| Table::persistence_ids(connection, &name))
+            .await
+    }
+
+    /// The name becomes part of SQL text, so it must be plain.
+    fn table_name(&self, name: &str) -> Result<String, SqliteError> {
+        let plain = name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if plain && (1..=48).contains(&name.len()) {
+            return Ok(name.into());
+        }
+        Err(self.error(format!(
+            "{name:?} cannot name a table; use up to 48 ASCII letters, digits and underscores"
+        )))
+    }
+}
+
+struct Letters {
+    database: Database,
+    table: Arc<Table>,
+}
+
+impl From<SqliteError> for StoreError {
+    fn from(error: SqliteError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl Letters {
+    async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Table, &Connection) -> Result<T, Cause> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let table = self.table.clone();
+        Ok(self
+            .database
+            .write(move |transaction| work(&table, transaction))
+            .await?)
+    }
+
+    /// Folds the query's rows into `state`, for as long as `visit` returns true.
+    async fn scan<T: Send + 'static>(
+        &self,
+        query: &Query,
+        columns: String,
+        mut state: T,
+        mut visit: impl FnMut(&mut T, &rusqlite::Row<'_>) -> bool + Send + 'static,
+    ) -> Result<T, StoreError> {
+        if query.limit == Some(0) {
+            return Ok(state);
+        }
+        let select = Select::new(&self.table, query);
+        let scan = self.database.read(move |connection| {
+            select.for_each(connection, &columns, |row| {
+                if visit(&mut state, row) {
+                    Continue(())
+                } else {
+                    Break(())
+                }
+            })?;
+            Ok(state)
+        });
+        Ok(scan.await?)
+    }
+}
+
+#[async_trait]
+impl LetterStore for Letters {
+    async fn insert(&self, entries: Batch) -> Result<(), StoreError> {
+        self.write(move |table, connection| table.insert(connection, &entries))
+            .await
+    }
+
+    async fn insert_once(&self, entry: Entry) -> Result<Uuid, StoreError> {
+        self.write(move |table, connection| table.insert_once(connection, entry))
+            .await
+    }
+
+    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, StoreError> {
+        self.write(move |table, connection| table.swap(connection, &entries))
+            .await
+    }
+
+    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), StoreError> {
+        self.write(move |table, connection| table.renew(connection, ids, claim))
+            .await
+    }
+
+    async fn delete(&self, query: &Query) -> Result<u64, StoreError> {
+        let select = Select::new(&self.table, query);
+        self.write(move |_, connection| Ok(select.delete(connection)?))
+            .await
+    }
+
+    async fn scrub(&self) -> Result<(), StoreError> {
+        Ok(self.database.truncate_log().await?)
+    }
+
+    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, StoreError> {
+        let (limit, mut bytes) = (query.limit.unwrap_or(usize::MAX), 0);
+        self.scan(
+            query,
+            row::columns_to_read(),
+            Vec::new(),
+            move |entries, row| {
+                entries.extend(row::read(row).inspect(|entry| bytes += entry.weight()));
+                entries.len() < limit && bytes < max_bytes
+            },
+        )
+        .await
+    }
+
+    async fn span(&self, query: &Query) -> Result<Option<Span>, StoreError> {
+        let limit = query.limit.map_or(u64::MAX, |limit| limit as u64);
+        self.scan(query, "id".into(), None, move |span, row| {
+            let Ok(id) = Uuid::from_slice(row::bytes(row, 0)) else {
+                return true;
+            };
+            let span = span.get_or_insert(Span {
+                count: 0,
+                first: id,
+                last: id,
+            });
+            *span = Span {
+                count: span.count + 1,
+                first: span.first.min(id),
+                last: span.last.max(id),
+            };
+            span.count < limit
+        })
+        .await
+    }
+
+    /// Counts in a hash map, because `GROUP BY` would sort every row first.
+    async fn tally(&self, query: &Query, slice_millis: i64) -> Result<Vec<Tally>, StoreError> {
+        let query = Query {
+            limit: None,
+            ..query.clone()
+        };
+        let columns = "recipient, message_type, reason, failed_at, id".into();
+        let mut key = Vec::new();
+        let tallies = self.scan(
+            &query,
+            columns,
+            HashMap::<Vec<u8>, Tally>::new(),
+            move |tallies, row| {
+                let names = [0, 1, 2].map(|at| row::bytes(row, at));
+                let slice = row.get::<_, i64>(3).unwrap_or(0) / slice_millis * slice_millis;
+                key.clear();
+                key.extend(slice.to_le_bytes());
+                for name in names {
+                    key.extend_from_slice(name);
+                    key.push(0xff);
+                }
+                let new = || Tally {
+                    recipient: String::from_utf8_lossy(names[0]).into(),
+                    message_type: String::from_utf8_lossy(names[1]).into(),
+                    reason: row::reason(names[2]).unwrap_or(Reason::Undecodable),
+                    slice: Timestamp::from_millisecond(slice).unwrap_or_default(),
+                    count: 0,
+                };
+                tallies.entry_ref(key.as_slice()).or_insert_with(new).count += 1;
+                true
+            },
+        );
+        Ok(tallies.await?.into_values().collect())
+    }
+
+    async fn sizes(&self) -> Result<Sizes, StoreError> {
+        let table = self.table.clone();
+        Ok(self
+            .database
+            .read(move |connection| table.sizes(connection))
+            .await?)
+    }
+}

@@ -1,0 +1,173 @@
+//! An entry as a row, and back.
+
+use jiff::Timestamp;
+use quillon_core::{Encoded, Reason};
+use quillon_deadletters::store::{mark_damaged, pack_details, unpack_details};
+use quillon_deadletters::{Claim, Entry, EntryPayload};
+use rusqlite::{Row, Statement, params};
+use uuid::Uuid;
+
+use crate::database::Cause;
+
+/// The columns that a replay can change, in the order in which they are bound and read.
+pub(super) const CHANGING: &str = "revision, status, recipient, reason, replay_count, replayed_at, \
+    claim_owner, claim_until, in_doubt, redacted, attempts, error_type, trace_id, error, \
+    payload_name, payload_codec, payload_version, degraded, payload, details";
+pub(super) const CHANGING_COUNT: usize = 20;
+/// The columns that are written once, and bound after the others. Only the first three are read.
+pub(super) const FIXED: &str =
+    "id, message_type, sender, queue, parked, failed_at, transport, handler, event_id, position";
+pub(super) const FIXED_COUNT: usize = 10;
+
+pub(super) fn bind_changing(
+    statement: &mut Statement<'_>,
+    entry: &Entry,
+    revision: u64,
+) -> rusqlite::Result<()> {
+    let encoded = entry.payload.encoded();
+    let (name, degraded) = match &entry.payload {
+        EntryPayload::Degraded { type_name, reason } => (Some(&**type_name), Some(reason)),
+        EntryPayload::Captured(_) => (encoded.map(|encoded| &*encoded.name), None),
+    };
+    let details = pack_details(entry);
+    bind(
+        statement,
+        0,
+        params![
+            revision as i64,
+            entry.status.as_str(),
+            entry.recipient,
+            entry.reason.as_str(),
+            entry.replay_count,
+            entry.replayed_at.map(Timestamp::as_millisecond),
+            entry.claim.as_ref().map(|claim| claim.owner.as_bytes()),
+            entry.claim.map(|claim| claim.until.as_millisecond()),
+            entry.in_doubt,
+            entry.redacted,
+            entry.attempts,
+            entry.error_type,
+            entry.trace_id,
+            entry.error,
+            name.filter(|&name| name != entry.message_type),
+            encoded.map(|encoded| encoded.codec.as_str()),
+            encoded.map(|encoded| encoded.version),
+            degraded,
+            encoded.map(|encoded| &encoded.bytes),
+            details,
+        ],
+    )
+}
+
+pub(super) fn bind_fixed(
+    statement: &mut Statement<'_>,
+    entry: &Entry,
+    queue: i64,
+) -> rusqlite::Result<()> {
+    let source = entry.source.as_deref();
+    bind(
+        statement,
+        CHANGING_COUNT,
+        params![
+            entry.id.as_bytes(),
+            &*entry.message_type,
+            entry.sender,
+            queue,
+            source.is_some(),
+            entry.failed_at.as_millisecond(),
+            source.map(|source| &source.transport),
+            source.map(|source| &source.handler),
+            source.map(|source| &source.event_id),
+            source.map(|source| &source.position),
+        ],
+    )
+}
+
+fn bind(
+    statement: &mut Statement<'_>,
+    skip: usize,
+    values: &[&dyn rusqlite::ToSql],
+) -> rusqlite::Result<()> {
+    (skip + 1..)
+        .zip(values)
+        .try_for_each(|(at, value)| statement.raw_bind_parameter(at, value))
+}
+
+pub(super) fn columns_to_read() -> String {
+    format!("{CHANGING}, id, message_type, sender")
+}
+
+pub(super) fn bytes<'a>(row: &'a Row<'_>, at: usize) -> &'a [u8] {
+    row.get_ref(at)
+        .ok()
+        .and_then(|value| value.as_bytes().ok())
+        .unwrap_or_default()
+}
+
+pub(super) fn reason(name: &[u8]) -> Option<Reason> {
+    Reason::ALL
+        .iter()
+        .copied()
+        .find(|reason| reason.as_str().as_bytes() == name)
+}
+
+/// The entry in a row of [`columns_to_read`], or `None` if not even its id can be read.
+pub(super) fn read(row: &Row<'_>) -> Option<Entry> {
+    let text = |at| String::from_utf8_lossy(bytes(row, at)).into_owned();
+    let id = Uuid::from_slice(bytes(row, 20)).ok()?;
+    let unread = EntryPayload::degraded("", "");
+    let mut entry = Entry::new(id, text(2), text(21).into(), Reason::Undecodable, unread);
+    let payload = read_payload(row, &mut entry);
+    if let Err(cause) = payload.and(read_fields(row, &mut entry)) {
+        if entry.payload.encoded().is_none() && !bytes(row, 18).is_empty() {
+            entry.payload = Encoded::raw(entry.message_type.clone(), bytes(row, 18)).into();
+        }
+        mark_damaged(&mut entry, cause);
+    }
+    if let details @ [_, ..] = bytes(row, 19) {
+        unpack_details(&mut entry, details);
+    }
+    Some(entry)
+}
+
+fn read_payload(row: &Row<'_>, entry: &mut Entry) -> Result<(), Cause> {
+    let name = row
+        .get::<_, Option<String>>(14)?
+        .map_or_else(|| entry.message_type.clone(), Into::into);
+    entry.payload = match row.get::<_, Option<String>>(17)? {
+        Some(reason) => EntryPayload::degraded(&name, reason),
+        None => {
+            let codec = row.get_ref(15)?.as_str()?.parse()?;
+            Encoded {
+                codec,
+                name,
+                version: row.get(16)?,
+                bytes: row.get(18)?,
+            }
+            .into()
+        }
+    };
+    Ok(())
+}
+
+fn read_fields(row: &Row<'_>, entry: &mut Entry) -> Result<(), Cause> {
+    let time = |at| {
+        Ok::<_, Cause>(
+            row.get::<_, Option<i64>>(at)?
+                .map(Timestamp::from_millisecond)
+                .transpose()?,
+        )
+    };
+    entry.revision = row.get::<_, i64>(0)? as u64;
+    entry.status = row.get_ref(1)?.as_str()?.parse()?;
+    entry.reason = reason(bytes(row, 3)).ok_or("its reason is unknown")?;
+    entry.replay_count = row.get(4)?;
+    entry.replayed_at = time(5)?;
+    let owner = row.get::<_, Option<[u8; 16]>>(6)?.map(Uuid::from_bytes);
+    entry.claim = owner
+        .zip(time(7)?)
+        .map(|(owner, until)| Claim { owner, until });
+    (entry.in_doubt, entry.redacted, entry.attempts) = (row.get(8)?, row.get(9)?, row.get(10)?);
+    (entry.error_type, entry.trace_id, entry.error) = (row.get(11)?, row.get(12)?, row.get(13)?);
+    entry.sender = row.get(22)?;
+    Ok(())
+}
