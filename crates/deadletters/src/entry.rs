@@ -3,7 +3,7 @@
 use std::{borrow::Cow, fmt, str::FromStr};
 
 use jiff::Timestamp;
-use quillon_core::Reason;
+use quillon_core::{Reason, ReplayInfo};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -108,6 +108,12 @@ impl Entry {
                 .flat_map(|header| &header.value)
                 .map(Vec::len)
                 .sum::<usize>()
+    }
+
+    /// Takes the identity of a replayed letter whose stored copy is gone.
+    pub(crate) fn resume(&mut self, replay: ReplayInfo) {
+        (self.id, self.failed_at, self.replay_count) =
+            (replay.id, time_of(replay.id), replay.count);
     }
 
     pub(crate) fn record(&mut self, event: Event) {

@@ -105,7 +105,9 @@ impl DeadLetters {
             shared.end_replay(replay, Ending::Failed(Box::new(entry)));
             return shared.inbox.flush().await.map(|()| replay.id);
         }
-        entry.replay_count = replay.map_or(0, |replay| replay.count);
+        if let Some(replay) = replay {
+            entry.resume(replay);
+        }
         let new = entry.id;
         let id = within_limit(shared.store.insert_once(entry)).await?;
         shared

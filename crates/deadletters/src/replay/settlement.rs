@@ -88,8 +88,7 @@ impl Settlement {
         // It was purged on its way. A new failure is still a dead letter.
         if let Ending::Failed(again) = &self.ending {
             let mut entry = (**again).clone();
-            (entry.id, entry.replay_count) = (self.replay.id, self.replay.count);
-            entry.failed_at = crate::entry::time_of(entry.id);
+            entry.resume(self.replay);
             within_limit(shared.store.insert(Arc::new(vec![entry]))).await?;
         }
         Ok(None)

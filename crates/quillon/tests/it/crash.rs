@@ -1,4 +1,4 @@
-//! Each test runs itself again as a child process, and kills that.
+//! Each test runs itself again as a child process, to kill it or to read its log.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -31,11 +31,17 @@ async fn child_system() -> Option<ActorSystem> {
     )
 }
 
+fn child(test: &str, database: &Path) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .args(["--exact", test, "--nocapture"])
+        .env(DATABASE, database);
+    command
+}
+
 /// Kills the child when it has reported `wanted` numbers, and returns all that it reported.
 fn run_and_kill(test: &str, database: &Path, wanted: usize) -> Vec<u64> {
-    let mut child = Command::new(std::env::current_exe().unwrap())
-        .args(["--exact", test, "--nocapture"])
-        .env(DATABASE, database)
+    let mut child = child(test, database)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
@@ -135,4 +141,39 @@ async fn a_kill_during_a_replay_leaves_each_letter_handled_or_stored() {
         }
     }
     assert!(!after[999].in_doubt);
+}
+
+#[tokio::test]
+async fn unregistered_types_and_evictions_warn_once() {
+    if let Some(database) = std::env::var_os(DATABASE) {
+        tracing_subscriber::fmt().init();
+        let options = DeadLetterOptions::new()
+            .store(Store::Persistent)
+            .max_entries(1);
+        let builder = ActorSystem::builder("test")
+            .dead_letters(options)
+            .journal(JournalOptions::new().sqlite(database));
+        let system = builder.register::<Order>().start().await.unwrap();
+        Desk::open(&system, "registered");
+        for name in ["a", "b", "c"] {
+            spawn(&system, name, |_: u8, _| Ok(()));
+            lose(&system, "/user/nobody", 0..5);
+            system.dead_letters().flush().await.unwrap();
+        }
+        return;
+    }
+    let site = Site::new(Store::Persistent);
+    let output = child(
+        "crash::unregistered_types_and_evictions_warn_once",
+        &site.database(),
+    )
+    .output()
+    .unwrap();
+    let log = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(
+        log.matches("stored without their payload").count(),
+        1,
+        "{log}"
+    );
+    assert_eq!(log.matches("were evicted").count(), 1, "{log}");
 }

@@ -225,3 +225,12 @@ async fn writes_resume_when_the_database_returns() {
     until(async || queue.metrics().size == 3).await;
     system.terminate().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_terminated_system_lets_go_of_its_store() {
+    let (system, store) = start_slow(0).await;
+    lose(&system, "/user/a", [1]);
+    system.terminate().await.unwrap();
+    drop(system);
+    until(async || Arc::strong_count(&store) == 1).await;
+}

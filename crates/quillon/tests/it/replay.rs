@@ -330,3 +330,25 @@ async fn a_claim_is_renewed_and_never_evicted() {
         "what was replayed makes room first"
     );
 }
+
+#[tokio::test]
+async fn a_letter_that_is_purged_on_its_way_and_fails_again_returns() {
+    for site in Site::both() {
+        let (system, queue) = site.start().await;
+        lose(&system, "/user/a", [1]);
+        let id = oldest_first(&queue).await[0].id;
+        let hoarder = spawn(&system, "a", |order: Order, ctx| {
+            ctx.stash(order);
+            Ok(())
+        });
+        queue.replay(id).await.unwrap();
+        assert_eq!(queue.clear().await.unwrap(), 1);
+        hoarder.stop();
+        hoarder.terminated().await;
+        let entry = queue.get(id).await.unwrap().unwrap();
+        assert_eq!(
+            (entry.replay_count, entry.payload.cloned()),
+            (1, Some(order(1)))
+        );
+    }
+}
