@@ -3,8 +3,8 @@
 #[cfg(feature = "peers")]
 use crate::frameworks::{Actix, Kameo, Ractor, Tokio};
 use crate::{
-    frameworks::{Framework, Quillon},
-    workloads::{asking, lifecycle, relaying, sharing, telling},
+    frameworks::{Framework, Quillon, on_tokio},
+    workloads::{asking, dead_letters, lifecycle, relaying, sharing, telling},
 };
 
 /// The settings of one measurement.
@@ -72,6 +72,26 @@ macro_rules! scaling {
     };
 }
 
+/// An arm that runs `async fn workload(size) -> f64`, which starts whatever it needs.
+macro_rules! standalone {
+    ($name:literal, $workload:path $(, $size:expr)?) => {
+        Arm {
+            name: $name,
+            measure: |params| on_tokio(params.workers, $workload(params.size $(.min($size))?)),
+        }
+    };
+}
+
+/// With the row's number of letters stored, and with a thousand. The time should not grow.
+macro_rules! stored {
+    ($workload:path) => {
+        vec![
+            standalone!("quillon", $workload),
+            standalone!("quillon-1000-stored", $workload, 1_000),
+        ]
+    };
+}
+
 fn ten_times(params: Params) -> Params {
     let size = params.size * 10;
     Params { size, ..params }
@@ -113,5 +133,24 @@ pub(crate) fn all() -> Vec<Row> {
         row("skynet", "ns", 1_000_000, every_framework!(lifecycle::skynet)),
         row("idle", "bytes", 100_000, every_framework!(lifecycle::idle)),
         row("stop", "ns", 100_000, scaling!(lifecycle::stop)),
+        row("dead-letter-off", "ns", 2_000_000, vec![
+            standalone!("quillon", dead_letters::off),
+            #[cfg(feature = "peers")]
+            arm!("actix-tell", Actix, telling::tell),
+        ]),
+        row("dead-letter-memory", "ns", 2_000_000, vec![
+            standalone!("quillon", dead_letters::memory),
+            #[cfg(feature = "peers")]
+            arm!("actix-tell", Actix, telling::tell),
+        ]),
+        row("dead-letter-persistent", "ns", 300_000, vec![
+            standalone!("quillon", dead_letters::persistent),
+            standalone!("bare-insert", dead_letters::bare_insert),
+        ]),
+        row("dead-letter-bulk-replay", "ns", 200_000, vec![standalone!("quillon", dead_letters::bulk_replay)]),
+        row("dead-letter-list", "µs", 1_000_000, stored!(dead_letters::list)),
+        row("dead-letter-get", "µs", 1_000_000, stored!(dead_letters::get)),
+        row("dead-letter-replay", "µs", 1_000_000, stored!(dead_letters::replay)),
+        row("dead-letter-start-up", "µs", 1_000_000, stored!(dead_letters::start_up)),
     ]
 }

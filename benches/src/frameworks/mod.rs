@@ -91,7 +91,7 @@ pub(crate) trait Bounded: Framework {
 pub(crate) type Job = BoxFuture<'static, ()>;
 
 /// Runs the driver as a spawned task: `block_on` would put it on a thread that is not a worker.
-fn on_tokio(workers: usize, driver: impl Future<Output = f64> + Send + 'static) -> f64 {
+pub(crate) fn on_tokio(workers: usize, driver: impl Future<Output = f64> + Send + 'static) -> f64 {
     let runtime = ::tokio::runtime::Builder::new_multi_thread()
         .worker_threads(workers)
         .enable_all()

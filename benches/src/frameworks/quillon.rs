@@ -1,8 +1,6 @@
 //! Quillon, through its public API and with its default settings.
 
-use quillon_core::{
-    Actor, ActorRef, ActorResult, ActorSystem, Context, Mailbox, Reply, SpawnOptions, SystemOptions,
-};
+use quillon::prelude::*;
 
 use super::{Behavior, Bounded, Framework, Job, Scope, on_tokio};
 
@@ -13,7 +11,9 @@ pub(crate) struct Quillon {
 }
 
 async fn start() -> ActorSystem {
-    ActorSystem::start("bench", SystemOptions::new(), None).expect("the system starts")
+    // No config file, so that one in the working directory cannot change the defaults.
+    let builder = ActorSystem::builder("bench").config_str("");
+    builder.start().await.expect("the system starts")
 }
 
 pub(crate) enum Mail<M> {

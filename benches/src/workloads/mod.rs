@@ -1,6 +1,7 @@
 //! The workloads, each written once for every framework. Each checks that its work was done.
 
 pub(crate) mod asking;
+pub(crate) mod dead_letters;
 pub(crate) mod lifecycle;
 pub(crate) mod relaying;
 pub(crate) mod sharing;
