@@ -147,7 +147,7 @@ impl ActorSystem {
                 let listed = &listed;
                 factory(&listed.id)
             });
-            actor.0.node.schedule(Some(crate::life::task(factory, ctx)));
+            actor.0.node.schedule(crate::life::task(factory, ctx));
             return Some(actor.erase());
         };
         parent.family().starter.get_or_init(|| Box::new(start));

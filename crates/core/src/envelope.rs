@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::cell::Node;
 use crate::dead_letter::{Loss, Replayed};
-use crate::observe::{self, Observation};
+use crate::observe::{self, Trace};
 use crate::refs::AnyRef;
 use crate::scheduler::current;
 
@@ -12,11 +13,11 @@ pub(crate) struct Envelope<M> {
     pub(crate) meta: Meta,
 }
 
-const _: () = assert!(size_of::<Envelope<()>>() <= 32);
+const _: () = assert!(size_of::<Envelope<()>>() == 2 * size_of::<usize>());
 
 impl<M> Envelope<M> {
     /// A message sent now, by whoever is running.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(message: M) -> Self {
         Self {
             message,
@@ -32,49 +33,43 @@ impl<M> Envelope<M> {
     }
 }
 
+/// All that is known about a message, as a chain of tickets. Most have none, or only their sender,
+/// whose cell is a ticket itself.
 #[derive(Clone, Default)]
-pub(crate) struct Meta {
-    pub(crate) sender: Option<AnyRef>,
-    pub(crate) tag: Tag,
-}
-
-/// The rare things about a message, packed into two words.
-#[derive(Clone)]
-pub(crate) enum Tag {
-    /// When a sampled message was sent; zero for all the others.
-    Stamp(u64),
-    Ticket(Arc<dyn Ticket>),
-}
-
-impl Default for Tag {
-    #[inline(always)]
-    fn default() -> Self {
-        Self::Stamp(0)
-    }
-}
+pub(crate) struct Meta(pub(crate) Option<Arc<dyn Ticket>>);
 
 impl Meta {
-    #[inline(always)]
+    /// Signed by whoever is running, and within their trace.
     pub(crate) fn here(ticket: Option<Arc<dyn Ticket>>) -> Self {
-        Self {
-            sender: current::actor(|actor| actor.share()),
-            tag: observe::tag(ticket),
-        }
+        observe::traced(match ticket {
+            Some(ticket) => Self::ticketed(current::actor(|actor| actor.share()), ticket),
+            None => Self::signed(),
+        })
     }
 
-    pub(crate) fn ticketed(sender: Option<AnyRef>, ticket: Arc<dyn Ticket>) -> Self {
-        Self {
-            sender,
-            tag: Tag::Ticket(ticket),
-        }
+    #[inline(always)]
+    pub(crate) fn signed() -> Self {
+        Self(current::actor(|actor| actor.sign()))
+    }
+
+    pub(crate) fn ticketed(sender: Option<AnyRef>, inner: Arc<dyn Ticket>) -> Self {
+        Self(Some(match sender {
+            Some(sender) => Arc::new(Signed { sender, inner }),
+            None => inner,
+        }))
     }
 
     #[inline(always)]
     pub(crate) fn ticket(&self) -> Option<&Arc<dyn Ticket>> {
-        match &self.tag {
-            Tag::Ticket(ticket) => Some(ticket),
-            Tag::Stamp(_) => None,
-        }
+        self.0.as_ref()
+    }
+
+    pub(crate) fn sender(&self) -> Option<AnyRef> {
+        self.0.clone()?.sender()
+    }
+
+    pub(crate) fn sender_node(&self) -> Option<&Node> {
+        self.ticket()?.sender_node()
     }
 
     pub(crate) fn replayed(&self) -> Option<&Replayed> {
@@ -87,15 +82,19 @@ impl Meta {
 }
 
 /// How a message is to be given to its handler.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Admission {
+    /// It carries its sender and nothing else.
+    Signed,
+    /// Its ticket wants to hear how it ends.
     Plain,
-    /// Within a span, a stopwatch, or the quiet that surrounds an echo.
+    /// That too, and within a span, or the quiet that surrounds an echo.
     Observed,
     /// Not at all: its timer was cancelled.
     Withdrawn,
 }
 
-/// Somebody's interest in what becomes of one message: an ask, a replay, a timer, a trace.
+/// Somebody's interest in one message: its sender, an ask, a replay, a timer, a trace.
 ///
 /// A ticket that wraps another names it in `inner`, and passes on all that it does not answer.
 pub(crate) trait Ticket: Send + Sync + 'static {
@@ -103,16 +102,30 @@ pub(crate) trait Ticket: Send + Sync + 'static {
         None
     }
 
+    fn sender(self: Arc<Self>) -> Option<AnyRef> {
+        self.inner()?.clone().sender()
+    }
+
+    fn sender_node(&self) -> Option<&Node> {
+        self.inner()?.sender_node()
+    }
+
     fn admission(&self) -> Admission {
-        self.inner()
-            .map_or(Admission::Plain, |inner| inner.admission())
+        match self.inner().map(|inner| inner.admission()) {
+            None | Some(Admission::Signed) => Admission::Plain,
+            Some(admission) => admission,
+        }
+    }
+
+    /// The message is being given to a handler.
+    fn admit(&self) -> Admission {
+        self.inner().inspect(|inner| _ = inner.admit());
+        self.admission()
     }
 
     /// The handler has finished with the message.
     fn handled(&self) {
-        if let Some(inner) = self.inner() {
-            inner.handled();
-        }
+        self.inner().inspect(|inner| inner.handled());
     }
 
     /// For an ask, a guard that keeps it open although its `Reply` is dropped, until it can be
@@ -123,21 +136,38 @@ pub(crate) trait Ticket: Send + Sync + 'static {
 
     /// The message will not be handled.
     fn lost(&self, loss: &Loss<'_>) {
-        if let Some(inner) = self.inner() {
-            inner.lost(loss);
-        }
+        self.inner().inspect(|inner| inner.lost(loss));
     }
 
     fn replayed(&self) -> Option<&Replayed> {
         self.inner()?.replayed()
     }
 
-    fn observation(&self) -> Option<&Observation> {
-        self.inner()?.observation()
+    fn trace(&self) -> Option<&Trace> {
+        self.inner()?.trace()
     }
 
     /// Whether the message only tells a subscriber of a dead letter.
     fn is_echo(&self) -> bool {
         self.inner().is_some_and(|inner| inner.is_echo())
+    }
+}
+
+struct Signed {
+    sender: AnyRef,
+    inner: Arc<dyn Ticket>,
+}
+
+impl Ticket for Signed {
+    fn inner(&self) -> Option<&Arc<dyn Ticket>> {
+        Some(&self.inner)
+    }
+
+    fn sender(self: Arc<Self>) -> Option<AnyRef> {
+        Some(self.sender.clone())
+    }
+
+    fn sender_node(&self) -> Option<&Node> {
+        Some(self.sender.node())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 
 use crate::dead_letter::{Loss, Replayed};
-use crate::envelope::{Envelope, Meta, Ticket};
+use crate::envelope::{Admission, Envelope, Meta, Ticket};
 
 /// Shared by the copies of a message that had a ticket.
 struct Shared {
@@ -45,7 +45,10 @@ impl<M> Envelope<M> {
     /// `count` envelopes, the last of which holds the original message.
     pub(crate) fn copies(self, count: usize, clone: fn(&M) -> M) -> impl Iterator<Item = Self> {
         let Self { message, meta } = self;
-        let shared = meta.ticket().map(|original| {
+        let followed = meta
+            .ticket()
+            .filter(|ticket| ticket.admission() != Admission::Signed);
+        let shared = followed.map(|original| {
             Arc::new(Shared {
                 original: original.clone(),
                 not_lost: AtomicUsize::new(count),
@@ -60,9 +63,7 @@ impl<M> Envelope<M> {
                 original.as_ref().map(clone)
             }?;
             let meta = match shared.clone() {
-                Some(shared) => {
-                    Meta::ticketed(meta.sender.clone(), Arc::new(Copy { shared, is_heir }))
-                }
+                Some(shared) => Meta::ticketed(None, Arc::new(Copy { shared, is_heir })),
                 None => meta.clone(),
             };
             Some(Self { message, meta })

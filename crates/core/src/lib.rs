@@ -21,6 +21,7 @@ mod options;
 mod path;
 mod refs;
 mod router;
+mod sample;
 mod schedule;
 mod scheduler;
 mod spawn;

@@ -1,12 +1,10 @@
-//! Tracing and latency sampling, both of which leave an ordinary message alone.
+//! Tracing, which costs a message one load while there is no subscriber.
 //!
 //! With a subscriber installed, each actor runs inside one `actor` span. A message that was sent
 //! from within any other span is handled in a `handle` span of its own, which *follows from* the
 //! sender's rather than nesting in it, so that a chain of sends never deepens.
 
-use std::cell::Cell;
 use std::sync::{Arc, LazyLock};
-use std::time::Instant;
 
 use scoped_tls_hkt::scoped_thread_local;
 use tracing::Span;
@@ -14,67 +12,44 @@ use tracing::level_filters::LevelFilter;
 
 use crate::ActorSystem;
 use crate::cell::Node;
-use crate::envelope::{Admission, Tag, Ticket};
+use crate::envelope::{Admission, Meta, Ticket};
 use crate::scheduler::current;
 
-/// One message in this many is timed. A prime, so that it keeps no step with a workload's cycle.
-const SAMPLE_EVERY: u8 = 251;
-
-thread_local!(static UNTIL_SAMPLE: Cell<u8> = const { Cell::new(0) });
 scoped_thread_local!(pub(crate) static TRACE_ID: Option<Arc<str>>);
-
-/// Nanoseconds on a clock that never reads zero.
-pub(crate) fn stamp() -> u64 {
-    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
-    EPOCH.elapsed().as_nanos() as u64 + 1
-}
 
 #[inline(always)]
 pub(crate) fn is_tracing() -> bool {
     LevelFilter::current() != LevelFilter::OFF
 }
 
-/// The tag of a message that is being sent now.
-#[inline(always)]
-pub(crate) fn tag(ticket: Option<Arc<dyn Ticket>>) -> Tag {
-    let left = UNTIL_SAMPLE.get();
-    UNTIL_SAMPLE.set(left.wrapping_sub(1));
-    if left == 0 || is_tracing() {
-        return observed_tag(ticket, left == 0);
-    }
-    ticket.map_or(Tag::Stamp(0), Tag::Ticket)
-}
-
-#[cold]
-fn observed_tag(inner: Option<Arc<dyn Ticket>>, sampled: bool) -> Tag {
-    let sent = sampled.then(|| {
-        UNTIL_SAMPLE.set(SAMPLE_EVERY - 1);
-        stamp()
-    });
-    match (inner, sent, is_tracing().then(Trace::here).flatten()) {
-        (None, sent, None) => Tag::Stamp(sent.unwrap_or(0)),
-        (Some(inner), None, None) => Tag::Ticket(inner),
-        (inner, sent, trace) => Tag::Ticket(Arc::new(Observation { inner, sent, trace })),
+/// Adds the sender's trace, if there is one, to a message that is being sent now.
+#[inline]
+pub(crate) fn traced(inner: Meta) -> Meta {
+    match is_tracing().then(Trace::here).flatten() {
+        Some(trace) => Meta(Some(Arc::new(Traced { inner, trace }))),
+        None => inner,
     }
 }
 
-pub(crate) struct Observation {
-    inner: Option<Arc<dyn Ticket>>,
-    pub(crate) sent: Option<u64>,
-    pub(crate) trace: Option<Trace>,
+struct Traced {
+    inner: Meta,
+    trace: Trace,
 }
 
-impl Ticket for Observation {
+impl Ticket for Traced {
     fn inner(&self) -> Option<&Arc<dyn Ticket>> {
-        self.inner.as_ref()
+        self.inner.ticket()
     }
 
     fn admission(&self) -> Admission {
-        Admission::Observed
+        match self.inner().map(|inner| inner.admission()) {
+            Some(Admission::Withdrawn) => Admission::Withdrawn,
+            _ => Admission::Observed,
+        }
     }
 
-    fn observation(&self) -> Option<&Observation> {
-        Some(self)
+    fn trace(&self) -> Option<&Trace> {
+        Some(&self.trace)
     }
 }
 

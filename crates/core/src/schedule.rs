@@ -113,7 +113,7 @@ impl Scheduler<'_> {
         message: M,
     ) -> Scheduled {
         let (to, cancelled, system) = (to.into(), Arc::<Cancelled>::default(), self.0.clone());
-        let meta = Meta::ticketed(Meta::here(None).sender, cancelled.clone());
+        let meta = Meta::ticketed(Meta::signed().sender(), cancelled.clone());
         let single = move |due| match due {
             true => to.0.post(Envelope { message, meta }),
             false => system.lose(
@@ -159,7 +159,7 @@ impl Scheduler<'_> {
         let mut ticks = tokio::time::interval_at(first, first - now);
         ticks.set_missed_tick_behavior(when_late);
         let cancelled = Arc::<Cancelled>::default();
-        let meta = Meta::ticketed(Meta::here(None).sender, cancelled.clone());
+        let meta = Meta::ticketed(Meta::signed().sender(), cancelled.clone());
         self.start(cancelled, None, async move {
             loop {
                 ticks.tick().await;

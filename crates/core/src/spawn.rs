@@ -163,7 +163,7 @@ pub(crate) fn spawn<A: Actor>(
 ) -> Result<ActorRef<A::Message>, SpawnError> {
     let ctx = enrol(family, name, options)?;
     let actor = ctx.myself();
-    actor.0.node.schedule(Some(life::task(factory, ctx)));
+    actor.0.node.schedule(life::task(factory, ctx));
     Ok(actor)
 }
 

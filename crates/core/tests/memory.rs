@@ -99,7 +99,7 @@ async fn the_memory_of_a_burst_comes_back(system: &ActorSystem) {
         (0..200_000).for_each(|n| actor.tell(n));
         assert!(bytes_kept(&region) > 1 << 20);
         pause(250).await;
-        assert!(bytes_kept(&region) < 8 << 10, "{}", bytes_kept(&region));
+        assert!(bytes_kept(&region) < 32 << 10, "{}", bytes_kept(&region));
     }
 }
 

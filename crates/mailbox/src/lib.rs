@@ -5,30 +5,31 @@
 //! wait is the one who gets to schedule it.
 //!
 //! ```
-//! use quillon_mailbox::{Cursor, Discipline, Pop, Queue, Room, Until};
+//! use quillon_mailbox::{Cursor, Discipline, Queue, Room, Until};
 //!
 //! let queue = Queue::new(Discipline::default());
 //! assert!(queue.park("consumer", Until::Item).is_ok());
 //!
 //! let accepted = queue.push(7, 0, Room::Free).unwrap();
 //! assert_eq!(accepted.consumer, Some("consumer"));
-//! assert!(matches!(queue.pop(&mut Cursor::default()), Pop::Item(7)));
+//! assert_eq!(queue.pop(&mut Cursor::default()), Some(7));
 //! ```
 
-mod backlog;
+mod cursor;
+mod line;
 mod lock;
 #[cfg(all(test, quillon_loom))]
 mod loom_models;
-mod ordered;
 mod priority;
 mod queue;
 mod rest;
 
 use serde::Deserialize;
 
-pub use backlog::Cursor;
+pub use cursor::Cursor;
+pub use line::Place;
 pub use lock::Lock;
-pub use queue::{Accepted, Parked, Pop, Queue, Room, Until};
+pub use queue::{Accepted, Queue, Room, Until, Vacancy};
 
 /// How a queue orders and limits its items. The default is unbounded, first in, first out.
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,7 +77,3 @@ pub enum Refusal {
     /// It takes no more items, ever.
     Closed,
 }
-
-/// A place in the line of producers that wait for room.
-#[derive(Debug)]
-pub struct Place(u64);

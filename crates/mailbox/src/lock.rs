@@ -1,5 +1,3 @@
-use std::ops::DerefMut;
-
 /// A lock for sections of a few instructions that run no foreign code.
 ///
 /// It costs one atomic read-modify-write where a parking mutex costs two, because nobody needs
@@ -13,6 +11,11 @@ type Inner<T> = spin::mutex::SpinMutex<T>;
 #[cfg(quillon_loom)]
 type Inner<T> = loom::sync::Mutex<T>;
 
+#[cfg(not(quillon_loom))]
+pub(crate) type Guard<'a, T> = spin::mutex::SpinMutexGuard<'a, T>;
+#[cfg(quillon_loom)]
+pub(crate) type Guard<'a, T> = loom::sync::MutexGuard<'a, T>;
+
 impl<T> Lock<T> {
     /// An unlocked lock around `value`.
     pub fn new(value: T) -> Self {
@@ -22,7 +25,7 @@ impl<T> Lock<T> {
     /// Waits for the lock.
     #[cfg(not(quillon_loom))]
     #[inline(always)]
-    pub fn lock(&self) -> impl DerefMut<Target = T> + '_ {
+    pub fn lock(&self) -> Guard<'_, T> {
         match self.0.try_lock() {
             Some(guard) => guard,
             None => self.contend(),
@@ -31,7 +34,7 @@ impl<T> Lock<T> {
 
     #[cfg(not(quillon_loom))]
     #[cold]
-    fn contend(&self) -> spin::mutex::SpinMutexGuard<'_, T> {
+    fn contend(&self) -> Guard<'_, T> {
         let mut attempt = 0;
         loop {
             back_off(attempt);
@@ -46,7 +49,7 @@ impl<T> Lock<T> {
 
     /// Waits for the lock.
     #[cfg(quillon_loom)]
-    pub fn lock(&self) -> impl DerefMut<Target = T> + '_ {
+    pub fn lock(&self) -> Guard<'_, T> {
         self.0.lock().unwrap()
     }
 }

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use loom::sync::Arc;
 use loom::thread;
 
-use crate::{Cursor, Discipline, Overflow, Pop, Queue, Room, Until};
+use crate::{Cursor, Discipline, Overflow, Queue, Room, Until};
 
 #[derive(Default)]
 struct Consumer {
@@ -19,9 +19,9 @@ type Shared = Arc<Queue<u8, Consumer>>;
 fn run(queue: &Shared, mut consumer: Consumer) -> Option<Vec<u8>> {
     loop {
         match queue.pop(&mut consumer.cursor) {
-            Pop::Item(item) => consumer.got.push(item),
-            Pop::Closed => return Some(consumer.got),
-            Pop::Empty => consumer = queue.park(consumer, Until::Item).err()?,
+            Some(item) => consumer.got.push(item),
+            None if consumer.cursor.has_ended() => return Some(consumer.got),
+            None => consumer = queue.park(consumer, Until::Item).err()?,
         }
     }
 }
@@ -30,9 +30,11 @@ fn run(queue: &Shared, mut consumer: Consumer) -> Option<Vec<u8>> {
 fn produce(queue: &Shared, items: &[u8]) -> (Vec<u8>, Option<Vec<u8>>) {
     let (mut accepted, mut ended) = (Vec::new(), None);
     for &item in items {
-        if let Ok(push) = queue.push(item, 0, Room::Free) {
+        let quickly = queue.vacancy().map(|vacancy| vacancy.fill(item));
+        let slowly = || Some(queue.push(item, 0, Room::Free).ok()?.consumer);
+        if let Some(consumer) = quickly.or_else(slowly) {
             accepted.push(item);
-            ended = ended.or(push.consumer.and_then(|consumer| run(queue, consumer)));
+            ended = ended.or(consumer.and_then(|consumer| run(queue, consumer)));
         }
     }
     (accepted, ended)
@@ -137,9 +139,7 @@ fn loom_room_passes_from_a_producer_that_gave_up_to_the_next() {
                 queue.poll_reserve(&mut place, Some(cx.waker()))
             }))
         });
-        let consumer = spawn(&queue, |queue| {
-            matches!(queue.pop(&mut Cursor::default()), Pop::Item(1))
-        });
+        let consumer = spawn(&queue, |queue| queue.pop(&mut Cursor::default()) == Some(1));
         queue.give_up(place);
         assert!(consumer.join().unwrap());
         assert_eq!(patient.join().unwrap(), Ok(()));

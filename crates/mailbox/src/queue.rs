@@ -6,17 +6,18 @@
 //! 2. A parked consumer is handed to exactly one caller, who must run it.
 //! 3. A consumer is never parked while what it waits for has already happened.
 //! 4. Nothing is accepted after `close`.
-//! 5. In an unbounded queue the order is: the consumer's batch, `first`, the incoming buffer.
-//!    The incoming buffer is empty whenever `first` is.
-//! 6. No item, consumer or waker is dropped or woken under the lock.
+//! 5. In an unbounded queue the order is: the consumer's batch, `first`, the other items. There
+//!    are no other items while `first` is empty.
+//! 6. While producers wait in line, the queue is full.
+//! 7. No item, consumer or waker is dropped or woken under the lock.
 
 use std::collections::VecDeque;
 use std::mem;
 use std::task::{Poll, Waker};
 
-use crate::backlog::{Backlog, Cursor, Next};
-use crate::ordered::Ordered;
-use crate::rest::{Buffers, Rest};
+use crate::cursor::{Cursor, Next};
+use crate::lock::Guard;
+use crate::rest::{Kind, Rest};
 use crate::{Discipline, Lock, Place, Refusal};
 
 /// A queue of `T` with many producers, which also holds its consumer `C` while that waits.
@@ -27,10 +28,12 @@ struct State<T, C> {
     first: Option<T>,
     rest: Option<Box<Rest<T>>>,
     consumer: Option<C>,
-    until: Until,
+    /// The consumer is parked, and an item would end its wait.
+    hungry: bool,
     /// A wake came while the consumer was out.
     woken: bool,
     closed: bool,
+    /// Bounded or prioritized, and so with no use for `first`.
     ordered: bool,
 }
 
@@ -62,52 +65,60 @@ pub struct Accepted<C> {
     pub backlog: Option<usize>,
 }
 
-/// The outcome of [`Queue::pop`].
-#[derive(Debug)]
-#[must_use]
-pub enum Pop<T> {
-    /// The next item.
-    Item(T),
-    /// None is known of: park.
-    Empty,
-    /// None is left and none will come.
-    Closed,
+/// Room for one item, with the queue locked. The item can be built right where it is to lie.
+pub struct Vacancy<'a, T, C> {
+    state: Guard<'a, State<T, C>>,
+    is_first: bool,
 }
 
-/// The outcome of a successful [`Queue::park`].
-#[derive(Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Parked {
-    /// Nothing more to do.
-    Lean,
-    /// The buffers have grown: call [`Queue::trim`] at intervals until it returns false.
-    Grown,
-}
-
-impl<T, C> State<T, C> {
+impl<T, C> Vacancy<'_, T, C> {
+    /// The consumer that the item will wake.
     #[inline(always)]
-    fn ordered(&mut self) -> Option<&mut Ordered<T>> {
-        match &mut self.rest.as_mut()?.buffers {
-            Buffers::Ordered(ordered) => Some(ordered),
-            Buffers::Backlog(_) => None,
+    pub fn consumer(&mut self) -> Option<&mut C> {
+        if self.state.hungry {
+            self.state.consumer.as_mut()
+        } else {
+            None
         }
     }
 
+    /// Adds the item, and returns the consumer if that ended its wait.
+    #[must_use = "the consumer must be run"]
+    #[inline(always)]
+    pub fn fill(mut self, item: T) -> Option<C> {
+        let state = &mut *self.state;
+        // Each `forget` is of nothing, or never reached. With no drop and no growth left in this
+        // function, the item stays in registers until it is stored.
+        match &mut state.rest {
+            _ if self.is_first => mem::forget(state.first.replace(item)),
+            Some(rest) if rest.items.len() != rest.items.capacity() => rest.items.push_back(item),
+            _ => mem::forget(item),
+        }
+        state.feed()
+    }
+}
+
+impl<T, C> State<T, C> {
     fn len(&mut self) -> usize {
         usize::from(self.first.is_some()) + self.rest.as_mut().map_or(0, |rest| rest.len())
     }
 
-    #[inline(always)]
-    fn accepted(&mut self, backlog: Option<usize>) -> Accepted<C> {
-        let consumer = if self.until == Until::Item {
-            self.consumer.take()
-        } else {
-            None
-        };
-        Accepted { consumer, backlog }
+    fn bounded(&mut self) -> Option<&mut Rest<T>> {
+        self.rest.as_deref_mut().filter(|rest| rest.is_bounded())
     }
 
+    #[inline(always)]
+    fn feed(&mut self) -> Option<C> {
+        if !self.hungry {
+            return None;
+        }
+        self.hungry = false;
+        self.consumer.take()
+    }
+
+    #[inline]
     fn wake(&mut self) -> Option<C> {
+        self.hungry = false;
         self.woken = self.consumer.is_none();
         self.consumer.take()
     }
@@ -117,21 +128,34 @@ impl<T, C> Queue<T, C> {
     /// An empty queue whose consumer is out.
     #[inline]
     pub fn new(discipline: Discipline) -> Self {
-        let bounded = discipline.capacity.is_some();
-        let ordered = bounded || discipline.prioritized;
+        let ordered = discipline.capacity.is_some() || discipline.prioritized;
+        let rest = ordered.then(|| Rest::ordered(discipline));
         Self(Lock::new(State {
             first: None,
-            rest: ordered.then(|| Rest::new(Buffers::Ordered(Ordered::new(discipline)), bounded)),
+            rest,
             consumer: None,
-            until: Until::Woken,
+            hungry: false,
             woken: false,
             closed: false,
             ordered,
         }))
     }
 
-    /// Adds an item if there is room, or hands it back. Only a priority queue reads `priority`.
+    /// The quick way in: room for an item, if adding one calls for nothing else. Otherwise
+    /// [`push`](Self::push) knows what to do.
     #[inline(always)]
+    pub fn vacancy(&self) -> Option<Vacancy<'_, T, C>> {
+        let state = self.0.lock();
+        let is_first = !state.ordered && state.first.is_none();
+        let has_room = is_first
+            || state
+                .rest
+                .as_ref()
+                .is_some_and(|rest| rest.has_plain_room());
+        (has_room && !state.closed).then_some(Vacancy { state, is_first })
+    }
+
+    /// Adds an item if there is room, or hands it back. Only a priority queue reads `priority`.
     pub fn push(&self, item: T, priority: i64, room: Room) -> Result<Accepted<C>, (Refusal, T)> {
         let state = &mut *self.0.lock();
         if state.closed {
@@ -139,24 +163,22 @@ impl<T, C> Queue<T, C> {
         }
         if !state.ordered && state.first.is_none() {
             state.first = Some(item);
-            return Ok(state.accepted(None));
+            return Ok(Accepted {
+                consumer: state.feed(),
+                backlog: None,
+            });
         }
-        let rest = state
-            .rest
-            .get_or_insert_with(|| Rest::new(Buffers::Backlog(Backlog::new()), false));
-        match &mut rest.buffers {
-            Buffers::Backlog(backlog) => backlog.incoming.push_back(item),
-            Buffers::Ordered(ordered) => {
-                match room {
-                    Room::Reserved => ordered.reserved -= 1,
-                    Room::Free if ordered.is_full() => return Err((Refusal::Full, item)),
-                    Room::Free => {}
-                }
-                ordered.push(item, priority);
-            }
+        let rest = state.rest.get_or_insert_with(Rest::batched);
+        if room == Room::Reserved && rest.is_bounded() {
+            rest.beside -= 1;
+        } else if rest.is_full() {
+            return Err((Refusal::Full, item));
         }
-        let backlog = rest.warning(usize::from(!state.ordered));
-        Ok(state.accepted(backlog))
+        let backlog = rest.push(item, priority);
+        Ok(Accepted {
+            consumer: state.feed(),
+            backlog,
+        })
     }
 
     /// Adds an item to a queue that was found full, in place of the one that the overflow policy
@@ -170,35 +192,43 @@ impl<T, C> Queue<T, C> {
         if state.closed {
             return Err((Refusal::Closed, item));
         }
-        let Some(ordered) = state.ordered() else {
+        let Some(rest) = state.bounded() else {
             return Err((Refusal::Full, item));
         };
-        let evicted = if ordered.is_full() {
-            ordered.evict(priority)
+        let evicted = if rest.is_full() {
+            rest.evict(priority)
         } else {
             None
         };
-        if ordered.is_full() {
+        if rest.is_full() {
             return Err((Refusal::Full, item));
         }
-        ordered.push(item, priority);
-        Ok((state.accepted(None), evicted))
+        let backlog = rest.push(item, priority);
+        Ok((
+            Accepted {
+                consumer: state.feed(),
+                backlog,
+            },
+            evicted,
+        ))
     }
 
-    /// Takes the next item. `Empty` may be out of date, which [`park`](Self::park) corrects.
+    /// Takes the next item. With none, the queue [has ended](Cursor::has_ended) or it is time to
+    /// [`park`](Self::park), which also notices an item that this missed.
     #[inline(always)]
-    pub fn pop(&self, cursor: &mut Cursor<T>) -> Pop<T> {
-        match cursor.next {
-            Next::Batch => {
-                if let Some(item) = cursor.pop_batch() {
-                    return Pop::Item(item);
-                }
-            }
-            Next::Nowhere => {
+    pub fn pop(&self, cursor: &mut Cursor<T>) -> Option<T> {
+        if cursor.next == Next::Batch
+            && let Some(batch) = &cursor.batch
+        {
+            let mut batch = batch.lock();
+            if batch.len() <= 1 {
                 cursor.next = Next::Shared;
-                return Pop::Empty;
             }
-            Next::Shared => {}
+            return batch.pop_front();
+        }
+        if cursor.next == Next::Nowhere {
+            cursor.next = Next::Shared;
+            return None;
         }
         let mut guard = self.0.lock();
         let state = &mut *guard;
@@ -208,51 +238,59 @@ impl<T, C> Queue<T, C> {
             } else {
                 Next::Nowhere
             };
-            if let Some(rest) = &mut state.rest
-                && let Buffers::Backlog(backlog) = &mut rest.buffers
-            {
-                rest.peak = rest.peak.max(backlog.incoming.len());
-                backlog.swap(cursor);
+            if let Some(rest) = state.rest.as_mut().filter(|rest| !rest.items.is_empty()) {
+                rest.swap(cursor);
             }
-            return state.first.take().map_or(Pop::Empty, Pop::Item);
+            return state.first.take();
         }
         if let Some(rest) = &mut state.rest
-            && let Buffers::Ordered(ordered) = &mut rest.buffers
-            && let Some(item) = ordered.pop()
+            && let Kind::Ordered(ordered) = &rest.kind
+            && !rest.items.is_empty()
+            && ordered.line.is_empty()
         {
-            rest.peak = rest.peak.max(ordered.len());
-            let granted = ordered.grant();
-            drop(guard);
-            if let Some(producer) = granted {
-                producer.wake();
-            }
-            return Pop::Item(item);
+            rest.note_depth(rest.items.len(), cursor);
+            return rest.items.pop_front();
+        }
+        Self::pop_ordered(guard, cursor)
+    }
+
+    /// Takes an item by priority, or one whose room a producer is waiting for.
+    #[inline(never)]
+    fn pop_ordered(mut state: Guard<'_, State<T, C>>, cursor: &mut Cursor<T>) -> Option<T> {
+        if let Some(rest) = &mut state.rest
+            && let Kind::Ordered(ordered) = &mut rest.kind
+            && let Some(item) = rest
+                .items
+                .pop_front()
+                .or_else(|| ordered.by_priority.as_mut()?.pop())
+        {
+            let depth = rest.len();
+            rest.note_depth(depth, cursor);
+            let producer = rest.grant();
+            drop(state);
+            producer.into_iter().for_each(Waker::wake);
+            return Some(item);
         }
         if state.closed {
-            Pop::Closed
-        } else {
-            Pop::Empty
+            cursor.next = Next::Ended;
         }
+        None
     }
 
     /// Leaves the consumer here, or hands it back if what it would wait for has happened.
     #[inline(always)]
-    pub fn park(&self, consumer: C, until: Until) -> Result<Parked, C> {
+    pub fn park(&self, consumer: C, until: Until) -> Result<(), C> {
         let state = &mut *self.0.lock();
-        if mem::take(&mut state.woken) {
-            return Err(consumer);
-        }
-        if until == Until::Item
-            && (state.closed
-                || state.first.is_some()
-                || (state.ordered && state.ordered().is_some_and(|ordered| ordered.len() > 0)))
+        let hungry = until == Until::Item;
+        if mem::take(&mut state.woken)
+            || (hungry
+                && (state.closed || state.first.is_some() || (state.ordered && state.len() > 0)))
         {
             return Err(consumer);
         }
-        state.until = until;
-        state.consumer = Some(consumer);
-        let grown = state.rest.as_mut().is_some_and(|rest| rest.wants_trim());
-        Ok(if grown { Parked::Grown } else { Parked::Lean })
+        state.hungry = hungry;
+        mem::forget(state.consumer.replace(consumer));
+        Ok(())
     }
 
     /// Takes the consumer if it is parked; otherwise its next `park` will hand it back.
@@ -264,14 +302,14 @@ impl<T, C> Queue<T, C> {
 
     /// Refuses items from now on, and wakes the consumer and the producers that wait for room.
     #[must_use = "the consumer must be run"]
+    #[inline]
     pub fn close(&self) -> Option<C> {
         let mut state = self.0.lock();
         state.closed = true;
         let consumer = state.wake();
-        let line = state.ordered().map(Ordered::dismiss_line);
-        drop(state);
-        if let Some(line) = line {
-            line.into_values().for_each(Waker::wake);
+        if let Some(line) = state.bounded().and_then(Rest::line).map(mem::take) {
+            drop(state);
+            line.dismiss();
         }
         consumer
     }
@@ -279,7 +317,7 @@ impl<T, C> Queue<T, C> {
     /// Lets the consumer close the queue only if no item waits and no room is reserved.
     pub fn close_if_unused(&self) -> bool {
         let mut state = self.0.lock();
-        let unused = state.len() == 0 && state.ordered().is_none_or(|it| it.reserved == 0);
+        let unused = state.len() == 0 && state.bounded().is_none_or(|rest| rest.beside == 0);
         state.closed |= unused;
         unused
     }
@@ -287,20 +325,10 @@ impl<T, C> Queue<T, C> {
     /// Takes every waiting item of a closed queue, in order, whatever the consumer is doing.
     pub fn drain(&self) -> VecDeque<T> {
         let state = &mut *self.0.lock();
-        let mut items = VecDeque::new();
-        match state.rest.as_mut().map(|rest| &mut rest.buffers) {
-            None => items.extend(state.first.take()),
-            Some(Buffers::Backlog(backlog)) => {
-                items = backlog.take_batch();
-                items.extend(state.first.take());
-                items.append(&mut mem::take(&mut backlog.incoming));
-            }
-            Some(Buffers::Ordered(ordered)) => {
-                items.extend(std::iter::from_fn(|| ordered.pop()));
-                ordered.shrink_to(0);
-            }
+        match &mut state.rest {
+            Some(rest) => rest.drain(state.first.take()),
+            None => VecDeque::from_iter(state.first.take()),
         }
-        items
     }
 
     /// Reserves room for one push with [`Room::Reserved`]. With a `waker`, a full queue puts the
@@ -316,23 +344,23 @@ impl<T, C> Queue<T, C> {
             *place = None;
             return Poll::Ready(Err(Refusal::Closed));
         }
-        let Some(ordered) = state.ordered() else {
+        let Some(rest) = state.bounded() else {
             return Poll::Ready(Ok(()));
         };
         if let Some(held) = place {
-            if let Some(waiting) = ordered.waiting(held) {
+            if let Some(waiting) = rest.line().and_then(|line| line.at(held)) {
                 waker.iter_mut().for_each(|waker| mem::swap(waiting, waker));
                 return Poll::Pending;
             }
             *place = None;
-        } else if ordered.is_full() {
+        } else if rest.is_full() {
             let Some(waker) = waker else {
                 return Poll::Ready(Err(Refusal::Full));
             };
-            *place = Some(ordered.join_line(waker));
+            *place = rest.line().map(|line| line.join(waker));
             return Poll::Pending;
         } else {
-            ordered.reserved += 1;
+            rest.beside += 1;
         }
         Poll::Ready(Ok(()))
     }
@@ -341,18 +369,16 @@ impl<T, C> Queue<T, C> {
     pub fn give_up(&self, place: Option<Place>) {
         let mut state = self.0.lock();
         let closed = state.closed;
-        let Some(ordered) = state.ordered().filter(|_| !closed) else {
+        let Some(rest) = state.bounded().filter(|_| !closed) else {
             return;
         };
-        let left = place.and_then(|place| ordered.leave_line(&place));
-        if left.is_none() {
-            ordered.reserved -= 1;
-        }
-        let granted = ordered.grant();
+        let left = place.and_then(|place| rest.line()?.leave(&place));
+        let producer = left.is_none().then(|| {
+            rest.beside -= 1;
+            rest.grant()
+        });
         drop(state);
-        if let Some(producer) = granted {
-            producer.wake();
-        }
+        producer.flatten().into_iter().for_each(Waker::wake);
     }
 
     /// Gives back buffer memory that was not needed since the last call. True while more may follow.
@@ -372,7 +398,6 @@ impl<T, C> Queue<T, C> {
 
     /// Whether the consumer is parked and waiting for an item.
     pub fn is_idle(&self) -> bool {
-        let state = self.0.lock();
-        state.consumer.is_some() && state.until == Until::Item
+        self.0.lock().hungry
     }
 }

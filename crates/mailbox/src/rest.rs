@@ -1,92 +1,206 @@
 //! All that a queue holds beyond one item: the buffers, and the watch kept on their size.
 
+use std::collections::VecDeque;
 use std::mem;
+use std::sync::Arc;
+use std::task::Waker;
 
-use crate::backlog::Backlog;
-use crate::ordered::Ordered;
+use crate::cursor::{Batch, Cursor, Next};
+use crate::line::Line;
+use crate::priority::ByPriority;
+use crate::{Discipline, Lock, Overflow};
 
 const FIRST_WARNING: usize = 10_000;
 /// Buffers of this many slots are never given back.
 const SLOTS_KEPT: usize = 16;
 
-pub(crate) enum Buffers<T> {
-    Backlog(Backlog<T>),
-    Ordered(Ordered<T>),
+pub(crate) struct Rest<T> {
+    /// Unused in a priority queue.
+    pub(crate) items: VecDeque<T>,
+    /// What counts towards `limit` beside the items. When batched: the queue's `first`, and the
+    /// batch as long as it was last seen, since it only shrinks. When ordered: reserved room.
+    pub(crate) beside: usize,
+    /// The capacity, or where there is none, the depth before the next warning.
+    limit: usize,
+    /// The greatest depth that the consumer met since the last trim.
+    peak: usize,
+    trimming: bool,
+    pub(crate) kind: Kind<T>,
 }
 
-pub(crate) struct Rest<T> {
-    pub(crate) buffers: Buffers<T>,
-    warn_at: usize,
-    /// The greatest depth that the consumer met since the last trim.
-    pub(crate) peak: usize,
-    trimming: bool,
+pub(crate) enum Kind<T> {
+    /// Unbounded and first in, first out: the consumer swaps all the items out at once.
+    Batched(Batch<T>),
+    /// Items leave one at a time, so that every rule sees all that wait.
+    Ordered(Box<Ordered<T>>),
+}
+
+pub(crate) struct Ordered<T> {
+    pub(crate) by_priority: Option<ByPriority<T>>,
+    bounded: bool,
+    overflow: Overflow,
+    pub(crate) line: Line,
 }
 
 impl<T> Rest<T> {
     #[cold]
-    pub(crate) fn new(buffers: Buffers<T>, bounded: bool) -> Box<Self> {
-        let warn_at = if bounded { usize::MAX } else { FIRST_WARNING };
-        Box::new(Self {
-            buffers,
-            warn_at,
-            peak: 0,
-            trimming: false,
-        })
-    }
-
-    pub(crate) fn len(&mut self) -> usize {
-        match &mut self.buffers {
-            Buffers::Backlog(backlog) => backlog.len(),
-            Buffers::Ordered(ordered) => ordered.len(),
-        }
-    }
-
-    /// The depth, counting `beside` items held elsewhere, if it has just reached a warning level.
-    #[inline(always)]
-    pub(crate) fn warning(&mut self, beside: usize) -> Option<usize> {
-        let at_most = match &self.buffers {
-            Buffers::Backlog(backlog) => backlog.len_at_most(),
-            Buffers::Ordered(ordered) => ordered.len(),
-        };
-        if at_most + beside < self.warn_at {
-            None
-        } else {
-            self.confirm_warning(beside)
-        }
+    pub(crate) fn batched() -> Box<Self> {
+        Self::new(Kind::Batched(Arc::new(Lock::new(VecDeque::new()))), 1, None)
     }
 
     #[cold]
-    fn confirm_warning(&mut self, beside: usize) -> Option<usize> {
-        let depth = self.len() + beside;
-        (depth >= self.warn_at).then(|| {
-            self.warn_at *= 2;
+    pub(crate) fn ordered(
+        Discipline {
+            capacity,
+            overflow,
+            prioritized,
+        }: Discipline,
+    ) -> Box<Self> {
+        let by_priority = prioritized.then(|| ByPriority::new(overflow == Overflow::DropHead));
+        let ordered = Ordered {
+            by_priority,
+            bounded: capacity.is_some(),
+            overflow,
+            line: Line::default(),
+        };
+        Self::new(Kind::Ordered(Box::new(ordered)), 0, capacity)
+    }
+
+    fn new(kind: Kind<T>, beside: usize, capacity: Option<usize>) -> Box<Self> {
+        let limit = capacity.unwrap_or(FIRST_WARNING - 1);
+        Box::new(Self {
+            items: VecDeque::new(),
+            beside,
+            limit,
+            peak: 0,
+            trimming: false,
+            kind,
+        })
+    }
+
+    /// Whether one more item needs no priority, no allocation, no refusal and no warning.
+    #[inline(always)]
+    pub(crate) fn has_plain_room(&self) -> bool {
+        self.items.len() != self.items.capacity() && self.items.len() + self.beside < self.limit
+    }
+
+    pub(crate) fn is_bounded(&self) -> bool {
+        matches!(&self.kind, Kind::Ordered(ordered) if ordered.bounded)
+    }
+
+    pub(crate) fn is_full(&mut self) -> bool {
+        self.is_bounded() && self.len() + self.beside >= self.limit
+    }
+
+    pub(crate) fn line(&mut self) -> Option<&mut Line> {
+        match &mut self.kind {
+            Kind::Ordered(ordered) if ordered.bounded => Some(&mut ordered.line),
+            _ => None,
+        }
+    }
+
+    fn by_priority(&mut self) -> Option<&mut ByPriority<T>> {
+        match &mut self.kind {
+            Kind::Ordered(ordered) => ordered.by_priority.as_mut(),
+            Kind::Batched(_) => None,
+        }
+    }
+
+    pub(crate) fn len(&mut self) -> usize {
+        let elsewhere = match &self.kind {
+            Kind::Batched(batch) => {
+                self.beside = batch.lock().len() + 1;
+                self.beside - 1
+            }
+            Kind::Ordered(ordered) => ordered.by_priority.as_ref().map_or(0, ByPriority::len),
+        };
+        self.items.len() + elsewhere
+    }
+
+    /// Adds an item. Returns the queue's depth if that has just reached a warning level.
+    pub(crate) fn push(&mut self, item: T, priority: i64) -> Option<usize> {
+        match self.by_priority() {
+            Some(items) => items.push(item, priority),
+            None => self.items.push_back(item),
+        }
+        let depth = self.len() + usize::from(matches!(self.kind, Kind::Batched(_)));
+        (!self.is_bounded() && depth > self.limit).then(|| {
+            self.limit = self.limit * 2 + 1;
             depth
         })
     }
 
-    /// Whether trimming should begin: true once, until [`trim`](Self::trim) has nothing left to do.
-    #[inline]
-    pub(crate) fn wants_trim(&mut self) -> bool {
-        self.peak > SLOTS_KEPT && !mem::replace(&mut self.trimming, true)
+    /// Takes the waiting item that the policy gives up for a new one of `priority`, if any.
+    pub(crate) fn evict(&mut self, priority: i64) -> Option<T> {
+        let Kind::Ordered(ordered) = &mut self.kind else {
+            return None;
+        };
+        match (ordered.overflow, &mut ordered.by_priority) {
+            (Overflow::DropHead, None) => self.items.pop_front(),
+            (Overflow::DropHead, Some(items)) => items.pop_oldest(),
+            (Overflow::DropLowestPriority, Some(items)) => items.pop_less_urgent_than(priority),
+            _ => None,
+        }
+    }
+
+    /// Reserves room, which has just been freed, for the first producer in line. Wake that one.
+    #[cold]
+    pub(crate) fn grant(&mut self) -> Option<Waker> {
+        let producer = self.line()?.call_next()?;
+        self.beside += 1;
+        Some(producer)
+    }
+
+    /// Hands what has come in to the consumer, whose last batch is finished.
+    #[inline(never)]
+    pub(crate) fn swap(&mut self, cursor: &mut Cursor<T>) {
+        let Kind::Batched(batch) = &self.kind else {
+            return;
+        };
+        let depth = self.items.len();
+        mem::swap(&mut self.items, &mut *batch.lock());
+        cursor.batch.get_or_insert_with(|| batch.clone());
+        cursor.next = Next::Batch;
+        self.beside = depth + 1;
+        self.note_depth(depth, cursor);
+    }
+
+    #[inline(always)]
+    pub(crate) fn note_depth(&mut self, depth: usize, cursor: &mut Cursor<T>) {
+        if depth > self.peak {
+            self.peak = depth;
+            cursor.grown |= depth > SLOTS_KEPT && !mem::replace(&mut self.trimming, true);
+        }
+    }
+
+    /// Takes every item, in order; `first` is the queue's.
+    pub(crate) fn drain(&mut self, first: Option<T>) -> VecDeque<T> {
+        let mut all = match &mut self.kind {
+            Kind::Batched(batch) => mem::take(&mut *batch.lock()),
+            Kind::Ordered(ordered) => {
+                std::iter::from_fn(|| ordered.by_priority.as_mut()?.pop()).collect()
+            }
+        };
+        all.extend(first);
+        all.append(&mut mem::take(&mut self.items));
+        all
     }
 
     /// Gives back the memory that was not needed since the last call. True while more may follow.
     pub(crate) fn trim(&mut self) -> bool {
         let needed = mem::take(&mut self.peak).max(self.len());
-        if needed < FIRST_WARNING / 2 && self.warn_at != usize::MAX {
-            self.warn_at = FIRST_WARNING;
+        if needed < FIRST_WARNING / 2 && !self.is_bounded() {
+            self.limit = FIRST_WARNING - 1;
         }
-        let slots = match &self.buffers {
-            Buffers::Backlog(backlog) => backlog.slots(),
-            Buffers::Ordered(ordered) => ordered.slots(),
-        };
         // A buffer in good use is left alone, so that steady traffic never allocates.
-        if needed < slots / 8 {
-            let keep = (needed * 2).max(SLOTS_KEPT);
-            match &mut self.buffers {
-                Buffers::Backlog(backlog) => backlog.shrink_to(keep),
-                Buffers::Ordered(ordered) => ordered.shrink_to(keep),
+        let trim = |buffer: &mut VecDeque<T>| {
+            if needed < buffer.capacity() / 8 {
+                buffer.shrink_to((needed * 2).max(SLOTS_KEPT));
             }
+        };
+        trim(&mut self.items);
+        if let Kind::Batched(batch) = &self.kind {
+            trim(&mut batch.lock());
         }
         self.trimming = needed > SLOTS_KEPT / 2;
         self.trimming

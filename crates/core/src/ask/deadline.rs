@@ -3,8 +3,9 @@
 //! The first pending poll only asks the system for a nudge, one spurious wake shortly after. Most
 //! waits are over by then; one that is polled again arms a real timer.
 
+use std::cell::Cell;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use tokio::time::{Instant, Sleep};
@@ -12,43 +13,53 @@ use tokio::time::{Instant, Sleep};
 use crate::ActorSystem;
 
 pub(crate) const NUDGE_DELAY: Duration = Duration::from_millis(10);
+/// Beside a timeout this long, the wait for a nudge does not matter.
+pub(crate) const LONG_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Deadline {
-    start: Instant,
-    timeout: Duration,
+    /// None for the system's timeout, counted from the nudge, which saves reading the clock.
+    exact: Option<(Instant, Duration)>,
     nudged: bool,
     timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl Deadline {
+    /// The system's ask timeout, from now.
     #[inline]
-    pub(crate) fn after(timeout: Duration) -> Self {
+    pub(crate) fn of(system: &ActorSystem) -> Self {
+        let exact = system
+            .0
+            .exact_timeouts
+            .then(|| (Instant::now(), system.0.options.get_ask_timeout()));
         Self {
-            start: Instant::now(),
-            timeout,
+            exact,
             nudged: false,
             timer: None,
         }
     }
 
-    pub(crate) fn timeout(&self) -> Duration {
-        self.timeout
+    pub(crate) fn timeout(&self, system: &ActorSystem) -> Duration {
+        self.exact.map_or_else(
+            || system.0.options.get_ask_timeout(),
+            |(_, timeout)| timeout,
+        )
     }
 
     pub(crate) fn set(&mut self, timeout: Duration) {
-        self.timeout = timeout;
+        self.exact = Some((
+            self.exact.map_or_else(Instant::now, |(start, _)| start),
+            timeout,
+        ));
         self.timer = None;
     }
 
     #[inline]
     pub(crate) fn poll(&mut self, system: &ActorSystem, cx: &mut Context<'_>) -> Poll<()> {
-        let waker = cx.waker();
         if !std::mem::replace(&mut self.nudged, true)
-            && self.timeout > 2 * NUDGE_DELAY
-            && system
-                .0
-                .nudges
-                .add(|last| last.will_wake(waker), || waker.clone())
+            && self
+                .exact
+                .is_none_or(|(_, timeout)| timeout > 2 * NUDGE_DELAY)
+            && request_nudge(system, cx.waker())
         {
             return Poll::Pending;
         }
@@ -57,14 +68,37 @@ impl Deadline {
 
     #[cold]
     fn poll_timer(&mut self, system: &ActorSystem, cx: &mut Context<'_>) -> Poll<()> {
+        let timeout = self.timeout(system);
         let timer = self.timer.get_or_insert_with(|| {
             // The waiter may be on a thread that has no runtime.
-            let _runtime = system.0.scheduler.runtime.enter();
-            Box::pin(tokio::time::sleep_until(crate::time::later(
-                self.start,
-                self.timeout,
-            )))
+            let _runtime = system.runtime().enter();
+            let start = self.exact.map_or_else(Instant::now, |(start, _)| start);
+            Box::pin(tokio::time::sleep_until(crate::time::later(start, timeout)))
         });
         timer.as_mut().poll(cx)
     }
+}
+
+/// A task that asks again and again is listed once in a round. The list keeps its waker alive for
+/// that long, so no other can have the same address.
+#[inline]
+fn request_nudge(system: &ActorSystem, waker: &Waker) -> bool {
+    thread_local!(static LISTED: Cell<(u64, usize, usize)> = const { Cell::new((0, 0, 0)) });
+    let nudges = &system.0.nudges;
+    let this = (
+        nudges.round(),
+        waker.data().addr(),
+        std::ptr::from_ref(waker.vtable()).addr(),
+    );
+    if LISTED.get() == this {
+        return true;
+    }
+    // Some wakers only borrow what they wake, and a clone of one lives elsewhere.
+    let clone = waker.clone();
+    let is_same = clone.data() == waker.data();
+    let listed = nudges.add(clone);
+    if listed && is_same {
+        LISTED.set(this);
+    }
+    listed
 }

@@ -11,11 +11,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::envelope::{Envelope, Meta};
+use crate::envelope::Meta;
+use crate::observe::traced;
 use crate::refs::AnyRef;
 use crate::scheduler::current;
 use crate::{ActorPath, ActorSystem};
-pub(crate) use deadline::{Deadline, NUDGE_DELAY};
+pub(crate) use deadline::{Deadline, LONG_TIMEOUT, NUDGE_DELAY};
 pub use error::{AskError, AskFailure};
 pub use reply::Reply;
 use slot::Slot;
@@ -78,19 +79,20 @@ impl<T: Send + 'static> Ask<T> {
     pub(crate) fn send<M>(
         target: Address,
         make: impl FnOnce(Reply<T>) -> M,
-        post: impl FnOnce(Envelope<M>),
+        post: impl FnOnce(M, Meta),
     ) -> Self {
-        let slot = Arc::new(Slot::new());
-        let deadline = Deadline::after(target.system().0.ask_timeout);
-        let meta = Meta::here(Some(slot.clone()));
-        match (&meta.sender, &target) {
-            (Some(asker), Address::Actor(target)) if asker == target => {
-                slot.fail(AskFailure::SelfAsk)
-            }
-            _ => post(Envelope {
-                message: make(Reply::new(slot.clone())),
-                meta,
-            }),
+        let asker = current::actor(|actor| actor.share());
+        let asks_itself =
+            matches!((&asker, &target), (Some(asker), Address::Actor(target)) if asker == target);
+        let slot = Arc::new(Slot::new(asker));
+        let deadline = Deadline::of(target.system());
+        if asks_itself {
+            slot.fail(AskFailure::SelfAsk);
+        } else {
+            post(
+                make(Reply::new(slot.clone())),
+                traced(Meta(Some(slot.clone()))),
+            );
         }
         Self {
             slot: Some(slot),
@@ -99,7 +101,7 @@ impl<T: Send + 'static> Ask<T> {
         }
     }
 
-    /// Waits this long from the moment of sending, instead of `ask-timeout`.
+    /// Waits this long, instead of `ask-timeout`.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.deadline.set(timeout);
         self
@@ -128,7 +130,7 @@ impl<T: Send + 'static> Future for Ask<T> {
                 let system = this.target.system();
                 std::task::ready!(this.deadline.poll(system, cx));
                 slot.abandon(system)
-                    .unwrap_or(Err(AskFailure::Timeout(this.deadline.timeout())))
+                    .unwrap_or(Err(AskFailure::Timeout(this.deadline.timeout(system))))
             }
         };
         this.slot = None;

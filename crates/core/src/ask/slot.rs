@@ -8,12 +8,13 @@ use std::task::{Poll, Waker};
 use quillon_mailbox::Lock;
 
 use super::{AskFailure, Reply};
+use crate::cell::Node;
 use crate::dead_letter::Loss;
 use crate::envelope::Ticket;
 use crate::scheduler::{Orphan, current};
-use crate::{ActorSystem, Reason};
+use crate::{ActorSystem, AnyRef, Reason};
 
-pub(super) struct Slot<T>(Lock<Inner<T>>);
+pub(super) struct Slot<T>(Lock<Inner<T>>, Option<AnyRef>);
 
 struct Inner<T> {
     state: State<T>,
@@ -31,11 +32,14 @@ enum State<T> {
 
 impl<T> Slot<T> {
     #[inline]
-    pub(super) fn new() -> Self {
-        Self(Lock::new(Inner {
-            state: State::Waiting(None),
-            replies: 1,
-        }))
+    pub(super) fn new(asker: Option<AnyRef>) -> Self {
+        Self(
+            Lock::new(Inner {
+                state: State::Waiting(None),
+                replies: 1,
+            }),
+            asker,
+        )
     }
 
     #[inline]
@@ -124,6 +128,14 @@ impl<T: Send> Orphan for Slot<T> {
 }
 
 impl<T: Send + 'static> Ticket for Slot<T> {
+    fn sender(self: Arc<Self>) -> Option<AnyRef> {
+        self.1.clone()
+    }
+
+    fn sender_node(&self) -> Option<&Node> {
+        self.1.as_ref().map(AnyRef::node)
+    }
+
     fn hold_ask(self: Arc<Self>) -> Option<Box<dyn Send>> {
         self.add_reply();
         Some(Box::new(Reply::new(self)))

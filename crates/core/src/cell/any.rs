@@ -5,11 +5,11 @@ use std::task::{Poll, Waker};
 
 use quillon_mailbox::{Place, Refusal, Room};
 
-use super::{Cell, Node};
+use super::{Cell, Node, signal};
 use crate::Reason;
-use crate::envelope::Envelope;
+use crate::envelope::{Envelope, Ticket};
 
-pub(crate) trait AnyCell: Any + Send + Sync {
+pub(crate) trait AnyCell: Any + Ticket {
     fn node(&self) -> &Node;
     fn message_type(&self) -> (TypeId, &'static str);
     fn wake(&self);
@@ -45,11 +45,11 @@ impl<M: Send + 'static> AnyCell for Cell<M> {
     }
 
     fn wake(&self) {
-        self.node.schedule(self.queue.wake());
+        self.node.rouse(self.queue.wake());
     }
 
     fn close(&self) {
-        self.node.schedule(self.queue.close());
+        self.node.rouse(self.queue.close());
     }
 
     fn close_if_unused(&self) -> bool {
@@ -105,6 +105,9 @@ impl<M: Send + 'static> AnyCell for Cell<M> {
 
     fn sweep(&self) {
         self.discard_stash(true);
+        if self.node.has(signal::DRAINED) {
+            return;
+        }
         for envelope in self.queue.drain() {
             self.lose(envelope, Reason::Stopped);
         }

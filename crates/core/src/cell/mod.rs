@@ -6,6 +6,7 @@ mod node;
 mod stash;
 
 use std::any::type_name;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -13,22 +14,32 @@ use futures::task::ArcWake;
 use quillon_mailbox::{Accepted, Discipline, Overflow, Queue, Refusal, Room};
 
 use crate::dead_letter::Loss;
-use crate::envelope::Envelope;
+use crate::envelope::{Admission, Envelope, Meta, Ticket};
+use crate::observe::is_tracing;
 use crate::options::PriorityFn;
 use crate::refs::AnyRef;
 use crate::scheduler::Task;
-use crate::scheduler::current::Running;
+use crate::scheduler::current::{self, Running};
 use crate::unwind::catch;
-use crate::{ActorError, Reason};
+use crate::{ActorError, Reason, sample};
 pub(crate) use any::AnyCell;
 pub(crate) use family::{Family, Refused, walk};
 pub(crate) use node::{Node, Order, signal};
 
 pub(crate) struct Cell<M> {
     pub(crate) node: Node,
-    pub(crate) queue: Queue<Envelope<M>, Task>,
+    pub(crate) queue: Queue<Envelope<M>, Sleeper>,
     rules: Option<Box<Rules<M>>>,
 }
+
+/// An actor's task while it waits in its mailbox.
+pub(crate) struct Sleeper {
+    pub(crate) task: Task,
+    /// The next message often comes from the same actor, and can then reuse this reference.
+    pub(crate) last_sender: Meta,
+}
+
+type Vacancy<'a, M> = quillon_mailbox::Vacancy<'a, Envelope<M>, Sleeper>;
 
 /// What senders need to know about a bounded or priority mailbox.
 pub(crate) struct Rules<M> {
@@ -53,21 +64,64 @@ impl<M: Send + 'static> Cell<M> {
         }
     }
 
+    /// Room for a message that is neither traced nor timed, if it can go straight in.
+    #[inline(always)]
+    pub(crate) fn vacancy(&self) -> Option<Vacancy<'_, M>> {
+        if is_tracing() || !sample::skip() {
+            None
+        } else {
+            self.queue.vacancy()
+        }
+    }
+
+    /// Delivers a message from whoever is running.
+    #[inline(always)]
+    pub(crate) fn fill_signed(&self, mut vacancy: Vacancy<'_, M>, message: M) {
+        // Nothing here unwinds; saying so spares the message a place on the stack.
+        let message = ManuallyDrop::new(message);
+        let meta = Meta(current::actor(|actor| {
+            let last = vacancy
+                .consumer()
+                .and_then(|it| it.last_sender.0.take_if(|last| actor.is(last)));
+            last.unwrap_or_else(|| actor.sign())
+        }));
+        self.node.rouse(vacancy.fill(Envelope {
+            message: ManuallyDrop::into_inner(message),
+            meta,
+        }));
+    }
+
+    #[inline(never)]
+    pub(crate) fn post_new(&self, message: M) {
+        self.post_slowly(Envelope::new(message));
+    }
+
     /// Delivers the message, or accounts for it some other way.
     #[inline(always)]
     pub(crate) fn post(&self, envelope: Envelope<M>) {
+        match sample::skip().then(|| self.queue.vacancy()).flatten() {
+            Some(vacancy) => self.node.rouse(vacancy.fill(envelope)),
+            None => self.post_slowly(envelope),
+        }
+    }
+
+    #[inline(never)]
+    fn post_slowly(&self, envelope: Envelope<M>) {
         if let Err((refusal, envelope)) = self.offer(envelope, Room::Free) {
             self.turn_away(refusal, envelope);
         }
     }
 
     /// Delivers the message if there is room, and otherwise hands it back.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn offer(
         &self,
-        envelope: Envelope<M>,
+        mut envelope: Envelope<M>,
         room: Room,
     ) -> Result<(), (Refusal, Envelope<M>)> {
+        if !sample::skip() {
+            envelope.meta = self.node.system().0.stopwatches.time(envelope.meta);
+        }
         match self.priority(&envelope.message) {
             Ok(priority) => self.follow_up(self.queue.push(envelope, priority, room)?),
             Err(error) => self.misprioritized(envelope, room, &error),
@@ -96,8 +150,8 @@ impl<M: Send + 'static> Cell<M> {
     }
 
     #[inline(always)]
-    fn follow_up(&self, accepted: Accepted<Task>) {
-        self.node.schedule(accepted.consumer);
+    fn follow_up(&self, accepted: Accepted<Sleeper>) {
+        self.node.rouse(accepted.consumer);
         if let Some(depth) = accepted.backlog {
             self.node.warn_of_backlog(depth, type_name::<M>());
         }
@@ -181,5 +235,28 @@ impl<M: Send + 'static> Running for Arc<Cell<M>> {
 
     fn share(&self) -> AnyRef {
         AnyRef(self.clone())
+    }
+
+    fn sign(&self) -> Arc<dyn Ticket> {
+        self.clone()
+    }
+
+    fn is(&self, ticket: &Arc<dyn Ticket>) -> bool {
+        std::ptr::addr_eq(Arc::as_ptr(self), Arc::as_ptr(ticket))
+    }
+}
+
+/// As a ticket, a cell says only who sent the message.
+impl<M: Send + 'static> Ticket for Cell<M> {
+    fn sender(self: Arc<Self>) -> Option<AnyRef> {
+        Some(AnyRef(self))
+    }
+
+    fn sender_node(&self) -> Option<&Node> {
+        Some(&self.node)
+    }
+
+    fn admission(&self) -> Admission {
+        Admission::Signed
     }
 }

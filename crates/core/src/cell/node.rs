@@ -13,7 +13,8 @@ use quillon_event_stream::Listener;
 use tokio::sync::Notify;
 use tracing::Span;
 
-use super::Family;
+use super::{Family, Sleeper};
+use crate::envelope::Meta;
 use crate::refs::AnyRef;
 use crate::scheduler::Task;
 use crate::{ActorError, ActorPath, ActorSystem, Directive, Supervision};
@@ -44,6 +45,8 @@ pub(crate) mod signal {
     pub(crate) const RETIRED: u32 = 1 << 9;
     /// Runs on the blocking pool.
     pub(crate) const BLOCKING: u32 = 1 << 10;
+    /// Its mailbox is closed and has given its last message.
+    pub(crate) const DRAINED: u32 = 1 << 12;
     /// Stops its children one by one.
     pub(crate) const ORDERED_STOP: u32 = 1 << 11;
 }
@@ -170,13 +173,20 @@ impl Node {
     }
 
     #[inline(always)]
-    pub(crate) fn schedule(&self, task: Option<Task>) {
-        if let Some(task) = task {
-            self.schedule_task(task);
+    pub(crate) fn rouse(&self, sleeper: Option<Sleeper>) {
+        if let Some(Sleeper { task, last_sender }) = sleeper {
+            self.resume(task, last_sender);
         }
     }
 
-    fn schedule_task(&self, task: Task) {
+    /// `_unused` is only dropped: here, to keep that code out of every sender.
+    #[inline(never)]
+    fn resume(&self, task: Task, _unused: Meta) {
+        self.schedule(task);
+    }
+
+    #[inline(always)]
+    pub(crate) fn schedule(&self, task: Task) {
         let scheduler = &self.system().0.scheduler;
         if self.has(signal::BLOCKING) {
             scheduler.schedule_blocking(task);

@@ -4,40 +4,37 @@ use std::mem;
 use std::sync::Arc;
 
 use super::{Context, Detour, Duty, Pause};
-use crate::envelope::{Admission, Envelope, Meta, Tag, Ticket};
-use crate::observe::stamp;
-use crate::scheduler::{Shift, current};
+use crate::envelope::{Admission, Envelope, Meta, Ticket};
+use crate::scheduler::Shift;
 use crate::unwind::{catch, discard};
 use crate::{Actor, ActorError, Reason};
 
 impl<A: Actor> Context<A> {
+    /// Takes on a message's meta. False if the message cannot go straight to the handler, and must
+    /// be given to [`divert`](Self::divert).
     #[inline(always)]
-    pub(super) fn begin(
-        &mut self,
-        envelope: Envelope<A::Message>,
-        shift: &Shift,
-    ) -> Result<A::Message, Pause> {
-        let Envelope { message, meta } = envelope;
+    pub(super) fn begin(&mut self, meta: Meta, shift: &Shift) -> bool {
         shift.count_step();
         self.meta = meta;
-        let admission = match &mut self.meta.tag {
-            Tag::Stamp(0) => Admission::Plain,
-            Tag::Stamp(sent) => {
-                *sent = end_wait(*sent, shift);
-                Admission::Plain
-            }
-            Tag::Ticket(ticket) => ticket.admission(),
-        };
-        if let Admission::Withdrawn = admission {
-            discard((message, mem::take(&mut self.meta)));
-            return Err(Pause::Again);
+        self.admission = self
+            .meta
+            .ticket()
+            .map_or(Admission::Signed, |ticket| ticket.admit());
+        if self.admission != Admission::Withdrawn {
+            shift.meter.delivered.add(1);
+            self.duty = Duty::Handling;
         }
-        shift.meter.delivered.add(1);
-        self.duty = Duty::Handling;
-        match admission {
-            Admission::Observed => Err(self.detour(Detour::Observed(message))),
-            _ => Ok(message),
+        matches!(self.admission, Admission::Signed | Admission::Plain)
+    }
+
+    #[cold]
+    pub(super) fn divert(&mut self, message: A::Message) -> Pause {
+        if self.admission == Admission::Observed {
+            return self.detour(Detour::Observed(message));
         }
+        discard(message);
+        self.let_go();
+        Pause::Again
     }
 
     /// Like `begin`, but keeps a copy first if the actor was spawned to.
@@ -46,55 +43,64 @@ impl<A: Actor> Context<A> {
         envelope: Envelope<A::Message>,
         shift: &Shift,
     ) -> Result<A::Message, Pause> {
-        let extras = self.extras();
-        if let Some(copy) = extras.copy {
-            discard(mem::replace(
-                &mut extras.kept,
-                catch(|| copy(&envelope.message)).ok(),
-            ));
+        let Envelope { message, meta } = envelope;
+        if let Some(extras) = self.existing_extras()
+            && let Some(copy) = extras.copy
+        {
+            extras.kept = catch(|| copy(&message)).ok();
         }
-        self.begin(envelope, shift)
+        if self.begin(meta, shift) {
+            Ok(message)
+        } else {
+            Err(self.divert(message))
+        }
     }
 
-    /// The handler returned `Ok`.
+    /// The handler returned `Ok`. A mere sender stays in `meta`, where it may be of use again.
     #[inline(always)]
     pub(crate) fn finish(&mut self) {
         self.duty = Duty::None;
-        match mem::take(&mut self.meta).tag {
-            Tag::Stamp(0) => {}
-            Tag::Stamp(begun) => end_handling(begun),
-            Tag::Ticket(ticket) => ticket.handled(),
-        }
-        if self.careful {
-            self.drop_copy();
+        if self.admission != Admission::Signed || self.careful {
+            self.let_go().ticket().inspect(|ticket| ticket.handled());
         }
     }
 
-    #[inline(never)]
-    fn drop_copy(&mut self) {
-        discard(self.existing_extras().and_then(|extras| extras.kept.take()));
+    /// Drops the copy of the message, and returns its meta.
+    #[inline]
+    fn let_go(&mut self) -> Meta {
+        if let Some(extras) = self.existing_extras() {
+            discard(extras.kept.take());
+        }
+        self.admission = Admission::Signed;
+        mem::take(&mut self.meta)
     }
 
     /// Hands the current message's sender and ticket to `message`, which takes its place.
     pub(crate) fn pass_on<N>(&mut self, message: N) -> Envelope<N> {
-        let tag = match &self.meta.tag {
-            Tag::Ticket(_) => mem::take(&mut self.meta.tag),
-            Tag::Stamp(_) => Tag::default(),
-        };
-        if self.duty == Duty::Handling {
-            self.duty = Duty::PassedOn;
+        if self.duty == Duty::None {
+            return Envelope {
+                message,
+                meta: Meta::default(),
+            };
         }
+        self.duty = Duty::PassedOn;
+        let sender = match mem::replace(&mut self.admission, Admission::Signed) {
+            Admission::Signed => self.meta.clone(),
+            _ => Meta(self.meta.sender().map(|sender| sender.0 as _)),
+        };
         Envelope {
             message,
-            meta: Meta {
-                sender: self.meta.sender.clone(),
-                tag,
-            },
+            meta: mem::replace(&mut self.meta, sender),
         }
     }
 
+    /// Of the current message; none in a hook.
+    pub(super) fn meta(&self) -> Option<&Meta> {
+        (self.duty != Duty::None).then_some(&self.meta)
+    }
+
     pub(crate) fn ticket(&self) -> Option<&Arc<dyn Ticket>> {
-        self.meta.ticket()
+        self.meta()?.ticket()
     }
 
     /// A fresh copy of the current message, if it was kept and is still this actor's to answer for.
@@ -113,7 +119,7 @@ impl<A: Actor> Context<A> {
     #[cold]
     pub(crate) fn fail_message(&mut self, reason: Reason, error: &ActorError, attempts: u32) {
         let kept = self.existing_extras().and_then(|extras| extras.kept.take());
-        let meta = mem::take(&mut self.meta);
+        let meta = self.let_go();
         if mem::replace(&mut self.duty, Duty::None) != Duty::Handling {
             return discard(kept);
         }
@@ -125,19 +131,6 @@ impl<A: Actor> Context<A> {
         let loss = self.myself.0.loss(reason).error(error).attempts(attempts);
         self.system().lose(kept, meta, loss);
     }
-}
-
-/// Records a sampled message's time in the mailbox, and returns the time now.
-#[cold]
-pub(crate) fn end_wait(sent: u64, shift: &Shift) -> u64 {
-    let now = stamp();
-    shift.meter.waiting.record(now.saturating_sub(sent));
-    now
-}
-
-#[cold]
-pub(crate) fn end_handling(begun: u64) {
-    current::shift(|shift| shift.meter.handling.record(stamp().saturating_sub(begun)));
 }
 
 /// However the actor's task ends, nothing that it answers for goes unaccounted.

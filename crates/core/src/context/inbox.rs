@@ -1,9 +1,7 @@
 //! Choosing what the actor does next: a signal, then the stash, then notices and mail in order.
 
-use std::mem;
-use std::task::Poll;
-
-use quillon_mailbox::Pop;
+use std::mem::{self, ManuallyDrop};
+use std::sync::Arc;
 
 use super::extras::Notice;
 use super::{Context, Detour};
@@ -14,7 +12,10 @@ use crate::life::Verdict;
 use crate::scheduler::{Shift, Wait, current};
 
 /// Why there is no message to handle next.
+#[derive(Clone, Copy)]
 pub(crate) enum Pause {
+    /// The runner has been told what for, so this needs no waker.
+    Wait,
     /// One waits in the extras.
     Detour,
     End(Verdict),
@@ -22,39 +23,77 @@ pub(crate) enum Pause {
     Again,
 }
 
-pub(super) type Next<M> = Poll<Result<M, Pause>>;
+type Next<M> = Result<M, Pause>;
+
+fn wait(shift: &Shift, wait: Wait) -> Pause {
+    shift.wait.set(wait);
+    Pause::Wait
+}
 
 impl<A: Actor> Context<A> {
-    /// When pending, it has told the runner what the actor waits for; it needs no waker.
+    /// The next message. With none, [`pause`](Self::why_not) says why.
     #[inline(always)]
-    pub(crate) fn poll_next(&mut self) -> Next<A::Message> {
-        current::SHIFT.with(|shift| {
-            shift.settle_orphans();
-            if self.careful || self.node().has(signal::ATTENTION) {
-                return self.poll_carefully(shift);
-            }
-            if !shift.may_go_on() {
-                return shift.wait_for(Wait::Turn);
-            }
-            match self.myself.0.queue.pop(&mut self.cursor) {
-                Pop::Item(envelope) => Poll::Ready(self.begin(envelope, shift)),
-                Pop::Empty => shift.wait_for(Wait::Mail),
-                Pop::Closed => Poll::Ready(Err(Pause::End(Verdict::Stop))),
-            }
-        })
+    pub(crate) fn try_next(&mut self) -> Option<A::Message> {
+        let plain = !self.careful && !self.node().has(signal::ATTENTION);
+        if !plain || current::shift(Shift::has_steps) != Some(true) {
+            return self.try_next_carefully();
+        }
+        let Some(Envelope { message, meta }) = self.myself.0.queue.pop(&mut self.cursor) else {
+            self.pause = current::shift(|shift| self.out_of_mail(shift))?;
+            return None;
+        };
+        // `begin` does not unwind; saying so spares the message a place on the stack.
+        let message = ManuallyDrop::new(message);
+        let straight = current::shift(|shift| self.begin(meta, shift));
+        if straight != Some(true) {
+            self.pause = self.divert(ManuallyDrop::into_inner(message));
+            return None;
+        }
+        Some(ManuallyDrop::into_inner(message))
+    }
+
+    #[inline(always)]
+    pub(crate) fn why_not(&self) -> Pause {
+        self.pause
+    }
+
+    #[inline(always)]
+    fn out_of_mail(&mut self, shift: &Shift) -> Pause {
+        if self.cursor.has_ended() {
+            return Pause::End(Verdict::Stop);
+        }
+        if self.cursor.take_grown() {
+            self.system()
+                .trim_later(Arc::downgrade(&self.myself.0) as _);
+        }
+        // The runner took the last one out when it parked the last actor.
+        mem::forget(shift.last_sender.replace(mem::take(&mut self.meta)));
+        wait(shift, Wait::Mail)
+    }
+
+    pub(crate) fn has_drained(&self) -> bool {
+        self.cursor.has_ended()
     }
 
     #[inline(never)]
-    fn poll_carefully(&mut self, shift: &Shift) -> Next<A::Message> {
+    fn try_next_carefully(&mut self) -> Option<A::Message> {
+        let next = current::shift(|shift| self.next_carefully(shift))?;
+        next.map_err(|pause| self.pause = pause).ok()
+    }
+
+    fn next_carefully(&mut self, shift: &Shift) -> Next<A::Message> {
         let signals = self.node().signals();
         if signals & signal::KILL != 0 || !shift.may_go_on() {
-            return shift.wait_for(Wait::Turn);
+            return Err(wait(shift, Wait::Turn));
         }
         if signals & (signal::STOP_NOW | signal::CANCEL) != 0 {
-            return Poll::Ready(Err(Pause::End(Verdict::Stop)));
+            return Err(Pause::End(Verdict::Stop));
         }
         if signals & signal::ORDER != 0 {
-            return Poll::Ready(Err(self.obey().map_or(Pause::Again, Pause::End)));
+            return Err(self.obey().map_or(Pause::Again, Pause::End));
+        }
+        if !self.careful && signals & signal::NOTICE == 0 {
+            return Err(Pause::Again);
         }
         if let Some(clock) = &mut self.extras().clock {
             clock.note_end_of_mail();
@@ -88,12 +127,12 @@ impl<A: Actor> Context<A> {
         if extras.releasing {
             let released = cell.stash().lock().released.pop_front();
             match released {
-                Some(envelope) => return Poll::Ready(self.begin_carefully(envelope, shift)),
+                Some(envelope) => return self.begin_carefully(envelope, shift),
                 None => extras.releasing = false,
             }
         }
         if mem::take(&mut extras.passivating) && self.may_passivate() {
-            return Poll::Ready(Err(Pause::End(Verdict::Passivate)));
+            return Err(Pause::End(Verdict::Passivate));
         }
         let cell = &self.myself.0;
         let extras = self.extras.get_or_insert_default().get_mut();
@@ -109,23 +148,18 @@ impl<A: Actor> Context<A> {
                 message,
                 meta: Meta::default(),
             });
-            return Poll::Ready(
-                envelope.and_then(|envelope| self.begin_carefully(envelope, shift)),
-            );
+            return envelope.and_then(|envelope| self.begin_carefully(envelope, shift));
         }
         match cell.queue.pop(&mut self.cursor) {
-            Pop::Item(envelope) => {
+            Some(envelope) => {
                 extras.taken += 1;
                 if let Some(clock) = &mut extras.clock {
                     clock.note_mail();
                 }
-                Poll::Ready(self.begin_carefully(envelope, shift))
+                self.begin_carefully(envelope, shift)
             }
-            Pop::Empty | Pop::Closed if !extras.notices.is_empty() => {
-                Poll::Ready(Err(Pause::Again))
-            }
-            Pop::Empty => shift.wait_for(Wait::Mail),
-            Pop::Closed => Poll::Ready(Err(Pause::End(Verdict::Stop))),
+            None if !extras.notices.is_empty() => Err(Pause::Again),
+            None => Err(self.out_of_mail(shift)),
         }
     }
 

@@ -15,10 +15,10 @@ use parking_lot::Mutex;
 use quillon_mailbox::Cursor;
 
 use crate::cell::Node;
-use crate::envelope::{Envelope, Meta};
+use crate::envelope::{Admission, Envelope, Meta};
 use crate::refs::AnyRef;
 use crate::{Actor, ActorPath, ActorRef, ActorSystem, Reason, Recipient, ReplayInfo};
-pub(crate) use delivery::{end_handling, end_wait};
+
 pub(crate) use extras::{Detour, Extras};
 pub(crate) use inbox::Pause;
 pub use timers::{TimerKey, Timers};
@@ -48,7 +48,10 @@ pub struct Context<A: Actor> {
     cursor: Cursor<Envelope<A::Message>>,
     /// Of the message being handled.
     meta: Meta,
+    admission: Admission,
     duty: Duty,
+    /// Why `try_next` gave no message.
+    pause: Pause,
     /// Something in `extras` needs a look before each message.
     careful: bool,
     /// Locked only so that the context is `Sync` for every message type.
@@ -75,7 +78,9 @@ impl<A: Actor> Context<A> {
             myself,
             cursor: Cursor::default(),
             meta: Meta::default(),
+            admission: Admission::Signed,
             duty: Duty::None,
+            pause: Pause::Wait,
             careful,
             extras,
         }
@@ -118,18 +123,16 @@ impl<A: Actor> Context<A> {
 
     /// The path of the actor that sent the current message; for a replay, the recorded one.
     pub fn sender(&self) -> Option<&ActorPath> {
-        self.meta
-            .sender
-            .as_ref()
-            .map(AnyRef::path)
-            .or_else(|| self.meta.replayed()?.sender.as_ref())
+        let meta = self.meta()?;
+        meta.sender_node()
+            .map(Node::path)
+            .or_else(|| meta.replayed()?.sender.as_ref())
     }
 
     /// The actor that sent the current message; for a replay, whichever is at the recorded path.
     pub fn sender_ref(&self) -> Option<AnyRef> {
-        self.meta
-            .sender
-            .clone()
+        self.meta()?
+            .sender()
             .or_else(|| self.system().resolve(self.sender()?))
     }
 
@@ -159,7 +162,7 @@ impl<A: Actor> Context<A> {
     /// The stored letter that the current message is a replay of, for handlers that must not act
     /// twice.
     pub fn replay(&self) -> Option<ReplayInfo> {
-        self.meta.replayed().map(|replayed| replayed.info)
+        self.meta()?.replayed().map(|replayed| replayed.info)
     }
 
     /// Closes the mailbox; the actor stops when it has handled what is in it.

@@ -132,7 +132,9 @@ impl ActorSystem {
         loss: Loss<'_>,
     ) {
         let (exit, events) = (&self.0.exit, &self.0.events);
-        let ticket = meta.ticket();
+        let ticket = meta
+            .ticket()
+            .filter(|ticket| ticket.admission() != Admission::Signed);
         if let Some(ticket) = ticket {
             if ticket.is_echo() {
                 exit.echoes_lost.fetch_add(1, Relaxed);
@@ -183,20 +185,19 @@ impl ActorSystem {
             type_name: message_type.1.into(),
             reason: CONSUMED.into(),
         };
-        let detail = (loss.error.is_some() || meta.ticket().is_some()).then(|| {
-            let trace = meta
-                .ticket()
-                .and_then(|ticket| ticket.observation()?.trace.as_ref());
-            Box::new(Detail {
-                error: loss
-                    .error
-                    .map(|error| (clean_error_text(error), error.type_name())),
-                attempts: loss.attempts,
-                trace_id: trace.map(|trace| trace.id(self)),
-                replay: meta.replayed().map(|replayed| replayed.info),
-            })
-        });
-        let sender = meta.sender.as_ref().map(|sender| sender.path());
+        let trace = meta.ticket().and_then(|ticket| ticket.trace());
+        let detail =
+            (loss.error.is_some() || trace.is_some() || meta.replayed().is_some()).then(|| {
+                Box::new(Detail {
+                    error: loss
+                        .error
+                        .map(|error| (clean_error_text(error), error.type_name())),
+                    attempts: loss.attempts,
+                    trace_id: trace.map(|trace| trace.id(self)),
+                    replay: meta.replayed().map(|replayed| replayed.info),
+                })
+            });
+        let sender = meta.sender_node().map(|sender| sender.path());
         DeadLetter(Arc::new(Letter {
             id: DeadLetter::next_id(),
             recipient: loss.recipient.clone(),

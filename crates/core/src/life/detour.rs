@@ -7,16 +7,16 @@ use std::pin::pin;
 use tracing::Span;
 
 use super::Verdict;
-use crate::context::{Detour, end_handling, end_wait};
+use crate::context::Detour;
 use crate::dead_letter::IN_ECHO;
 use crate::observe::TRACE_ID;
-use crate::scheduler::current;
+
 use crate::unwind::guarded;
 use crate::{Actor, ActorError, ActorResult, Context, Reason};
 
 pub(super) async fn take<A: Actor>(actor: &mut A, ctx: &mut Context<A>) -> Option<Verdict> {
     let outcome = match ctx.existing_extras()?.detour.take()? {
-        Detour::Observed(message) => handle_observed(actor, message, ctx, true).await,
+        Detour::Observed(message) => handle_observed(actor, message, ctx).await,
         Detour::Notice(notice) => guarded(|| actor.on_terminated(notice, ctx)).await,
         Detour::Failed(error) => Err(error),
     };
@@ -52,7 +52,7 @@ async fn retry<A: Actor>(
             return Some(ActorError::cancelled());
         }
         attempts += 1;
-        match handle_observed(actor, message, ctx, false).await {
+        match handle_observed(actor, message, ctx).await {
             Ok(()) => {
                 ctx.finish();
                 return None;
@@ -64,18 +64,14 @@ async fn retry<A: Actor>(
     Some(error)
 }
 
-/// Runs the handler inside whatever the message's ticket asks for: a span, a stopwatch, quiet.
+/// Runs the handler inside whatever the message's ticket asks for: a span, or quiet.
 async fn handle_observed<A: Actor>(
     actor: &mut A,
     message: A::Message,
     ctx: &mut Context<A>,
-    first_attempt: bool,
 ) -> ActorResult {
     let is_echo = ctx.ticket().is_some_and(|ticket| ticket.is_echo());
-    let observation = ctx.ticket().and_then(|ticket| ticket.observation());
-    let sent = observation.and_then(|it| it.sent).filter(|_| first_attempt);
-    let begun = sent.and_then(|sent| current::shift(|shift| end_wait(sent, shift)));
-    let (span, trace_id) = match observation.and_then(|it| it.trace.as_ref()) {
+    let (span, trace_id) = match ctx.ticket().and_then(|ticket| ticket.trace()) {
         Some(trace) => {
             let id = trace.id(ctx.system());
             (
@@ -87,13 +83,11 @@ async fn handle_observed<A: Actor>(
     };
 
     let mut handler = pin!(async { guarded(|| actor.handle(message, ctx)).await });
-    let outcome = poll_fn(|cx| {
+    poll_fn(|cx| {
         let _entered = span.enter();
         TRACE_ID.set(&trace_id, || {
             IN_ECHO.set(&is_echo, || handler.as_mut().poll(cx))
         })
     })
-    .await;
-    begun.into_iter().for_each(end_handling);
-    outcome
+    .await
 }

@@ -6,8 +6,6 @@ mod detour;
 mod supervise;
 mod task;
 
-use std::future::poll_fn;
-
 use crate::cell::{AnyCell, signal};
 use crate::context::{Detour, Pause};
 use crate::unwind::{discard, guarded};
@@ -48,9 +46,8 @@ fn live<A: Actor>(mut factory: impl Factory<A>, mut ctx: Context<A>) -> impl Fut
 
                 let verdict = loop {
                     let pause = 'message: {
-                        let message = match poll_fn(|_| ctx.poll_next()).await {
-                            Ok(message) => message,
-                            Err(pause) => break 'message pause,
+                        let Some(message) = ctx.try_next() else {
+                            break 'message ctx.why_not();
                         };
                         match guarded(|| actor.handle(message, &mut ctx)).await {
                             Ok(()) => ctx.finish(),
@@ -59,6 +56,7 @@ fn live<A: Actor>(mut factory: impl Factory<A>, mut ctx: Context<A>) -> impl Fut
                         Pause::Again
                     };
                     match pause {
+                        Pause::Wait => futures::pending!(),
                         Pause::Again => {}
                         Pause::End(verdict) => break verdict,
                         Pause::Detour => {
@@ -103,7 +101,12 @@ impl<A: Actor> Context<A> {
 
     /// Ends the instance's timers, subscriptions and stash. True if it has tasks or children too.
     fn wind_down(&mut self, verdict: Verdict) -> bool {
-        self.node().raise(signal::WINDING_DOWN);
+        let drained = if self.has_drained() {
+            signal::DRAINED
+        } else {
+            0
+        };
+        self.node().raise(signal::WINDING_DOWN | drained);
         let cell = &self.own_ref().0;
         if verdict == Verdict::Stop {
             cell.sweep();

@@ -214,7 +214,8 @@ impl<A: Actor> Context<A> {
             } else if std::mem::replace(&mut yielded, true) {
                 Poll::Ready(true)
             } else {
-                current::SHIFT.with(|shift| shift.wait_for(Wait::Turn))
+                current::shift(|shift| shift.wait.set(Wait::Turn));
+                Poll::Pending
             }
         })
         .await

@@ -8,10 +8,10 @@ use std::task::Poll;
 
 use futures::task::waker_ref;
 use pin_project_lite::pin_project;
-use quillon_mailbox::{Parked, Until};
+use quillon_mailbox::Until;
 
 use super::{Factory, live};
-use crate::cell::{AnyCell, Cell, signal};
+use crate::cell::{AnyCell, Cell, Sleeper, signal};
 use crate::observe::is_tracing;
 use crate::refs::AnyRef;
 use crate::scheduler::{Run, Shift, Task, Wait, current};
@@ -49,29 +49,29 @@ impl<F: Future<Output = ()> + Send + 'static, M: Send + 'static> Run for Body<F,
             let _entered = is_tracing().then(|| cell.node.span().enter());
             let waker = waker_ref(cell);
             let mut cx = std::task::Context::from_waker(&waker);
-            let poll = current::ACTOR.set(cell, || catch(|| this.future.poll(&mut cx)));
+            let poll = current::as_actor(cell, || catch(|| this.future.poll(&mut cx)));
             matches!(poll, Ok(Poll::Pending))
         };
         if !pending {
             discard(self);
-            shift.settle_orphans();
+
             return None;
         }
-        shift.settle_orphans();
+
         let until = match shift.wait.get() {
             Wait::Turn => return Some(self),
             Wait::Mail => Until::Item,
             Wait::Wake => Until::Woken,
         };
         let cell = cell.clone();
-        match cell.queue.park(self, until) {
-            Ok(Parked::Lean) => None,
-            Ok(Parked::Grown) => {
-                cell.node.system().trim_later(Arc::downgrade(&cell) as _);
-                None
-            }
-            Err(task) => Some(task),
-        }
+        let sleeper = Sleeper {
+            task: self,
+            last_sender: shift.last_sender.take(),
+        };
+        cell.queue
+            .park(sleeper, until)
+            .err()
+            .map(|sleeper| sleeper.task)
     }
 }
 
@@ -81,7 +81,9 @@ struct Remains<M: Send + 'static>(Arc<Cell<M>>);
 impl<M: Send + 'static> Drop for Remains<M> {
     fn drop(&mut self) {
         let (cell, node) = (&self.0, &self.0.node);
-        cell.close();
+        if !node.has(signal::DRAINED) {
+            cell.close();
+        }
         cell.sweep();
         // Children are left only if the task was cut short.
         if let Some(family) = node.children() {

@@ -36,13 +36,20 @@ impl<M: Send + 'static> ActorRef<M> {
     /// by the mailbox's overflow policy and counted.
     #[inline]
     pub fn tell(&self, message: M) {
-        self.0.post(Envelope::new(message));
+        match self.0.vacancy() {
+            Some(vacancy) => self.0.fill_signed(vacancy, message),
+            None => self.0.post_new(message),
+        }
     }
 
     /// Sends if there is room now, and otherwise hands the message back. It sheds nothing,
     /// whatever the overflow policy.
     #[inline]
     pub fn try_tell(&self, message: M) -> Result<(), SendError<M>> {
+        if let Some(vacancy) = self.0.vacancy() {
+            self.0.fill_signed(vacancy, message);
+            return Ok(());
+        }
         let sent = self.0.offer(Envelope::new(message), Room::Free);
         sent.map_err(|(refusal, envelope)| self.refused(envelope, refusal.into()))
     }
@@ -52,7 +59,15 @@ impl<M: Send + 'static> ActorRef<M> {
     ///
     /// Cancel safe: if the future is dropped, the message was not sent.
     pub async fn send(&self, message: M) -> Result<(), SendError<M>> {
-        let envelope = match self.0.offer(Envelope::new(message), Room::Free) {
+        if let Some(vacancy) = self.0.vacancy() {
+            self.0.fill_signed(vacancy, message);
+            return Ok(());
+        }
+        self.send_when_there_is_room(Envelope::new(message)).await
+    }
+
+    async fn send_when_there_is_room(&self, envelope: Envelope<M>) -> Result<(), SendError<M>> {
+        let envelope = match self.0.offer(envelope, Room::Free) {
             Ok(()) => return Ok(()),
             Err((Refusal::Full, envelope)) => envelope,
             Err((Refusal::Closed, envelope)) => {
@@ -77,8 +92,8 @@ impl<M: Send + 'static> ActorRef<M> {
     /// of the answer.
     #[inline]
     pub fn ask<T: Send + 'static>(&self, make: impl FnOnce(Reply<T>) -> M) -> Ask<T> {
-        Ask::send(Address::Actor(self.erase()), make, |envelope| {
-            self.0.post(envelope)
+        Ask::send(Address::Actor(self.erase()), make, |message, meta| {
+            self.0.post(Envelope { message, meta })
         })
     }
 

@@ -63,7 +63,7 @@ pub(super) async fn wait_for_room(cell: &dyn AnyCell) -> Result<(), SendFailure>
         if current::actor(|_| ()).is_none() {
             return Poll::Pending;
         }
-        let deadline = deadline.get_or_insert_with(|| Deadline::after(system.0.ask_timeout));
+        let deadline = deadline.get_or_insert_with(|| Deadline::of(system));
         deadline
             .poll(system, cx)
             .map(|()| Err(SendFailure::TimedOut))

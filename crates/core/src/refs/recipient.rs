@@ -56,8 +56,8 @@ impl<M: Send + 'static> Recipient<M> {
 
     /// See [`ActorRef::ask`].
     pub fn ask<T: Send + 'static>(&self, make: impl FnOnce(Reply<T>) -> M) -> Ask<T> {
-        Ask::send(self.0.clone().address(), make, |envelope| {
-            self.0.post(envelope)
+        Ask::send(self.0.clone().address(), make, |message, meta| {
+            self.0.post(Envelope { message, meta })
         })
     }
 

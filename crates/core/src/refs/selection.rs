@@ -56,7 +56,9 @@ impl Selection {
                 ActorPath::attempted(self.system.name(), &self.pattern),
             ),
         };
-        Ask::send(address, make, |envelope| self.post(envelope))
+        Ask::send(address, make, |message, meta| {
+            self.post(Envelope { message, meta })
+        })
     }
 
     fn post<M: Clone + Send + 'static>(&self, envelope: Envelope<M>) {

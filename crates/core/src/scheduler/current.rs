@@ -1,31 +1,78 @@
 //! What this thread is doing at the moment.
+//!
+//! These are scoped thread-locals, written out here because every send and every turn reads them,
+//! and those of the `scoped-tls` crates do not inline across crates.
+#![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-
-use scoped_tls_hkt::scoped_thread_local;
+use std::thread::LocalKey;
 
 use super::Shift;
 use crate::cell::Node;
+use crate::envelope::Ticket;
 use crate::refs::AnyRef;
 
 /// The actor whose turn it is.
-pub(crate) trait Running {
+pub(crate) trait Running: 'static {
     fn node(&self) -> &Node;
     fn share(&self) -> AnyRef;
+    fn sign(&self) -> Arc<dyn Ticket>;
+    /// Whether this is what `sign` would give.
+    fn is(&self, ticket: &Arc<dyn Ticket>) -> bool;
 }
 
-scoped_thread_local!(pub(crate) static ACTOR: dyn Running);
-scoped_thread_local!(pub(crate) static SHIFT: Shift);
+type Scoped<T> = Cell<Option<NonNull<T>>>;
+
+thread_local! {
+    static ACTOR: Scoped<dyn Running> = const { Cell::new(None) };
+    static SHIFT: Scoped<Shift> = const { Cell::new(None) };
+}
+
+/// Lends `value` to the thread for the time of `f`.
+#[inline(always)]
+fn lend<T: ?Sized, R>(key: &'static LocalKey<Scoped<T>>, value: &T, f: impl FnOnce() -> R) -> R {
+    struct Restore<T: ?Sized + 'static>(&'static LocalKey<Scoped<T>>, Option<NonNull<T>>);
+
+    impl<T: ?Sized> Drop for Restore<T> {
+        #[inline(always)]
+        fn drop(&mut self) {
+            self.0.set(self.1);
+        }
+    }
+
+    let _restore = Restore(key, key.replace(Some(value.into())));
+    f()
+}
+
+#[inline(always)]
+fn borrow<T: ?Sized, R>(key: &'static LocalKey<Scoped<T>>, f: impl FnOnce(&T) -> R) -> Option<R> {
+    // SAFETY: only `lend` stores a pointer, from a shared borrow that lasts until it takes the
+    // pointer out again, on return or unwind. So that call is still on this thread's stack, and
+    // `f`, which cannot keep the reference, ends before it does.
+    key.get().map(|value| f(unsafe { value.as_ref() }))
+}
+
+#[inline(always)]
+pub(crate) fn as_actor<R>(actor: &dyn Running, f: impl FnOnce() -> R) -> R {
+    lend(&ACTOR, actor, f)
+}
+
+#[inline(always)]
+pub(super) fn in_shift<R>(shift: &Shift, f: impl FnOnce() -> R) -> R {
+    lend(&SHIFT, shift, f)
+}
 
 #[inline(always)]
 pub(crate) fn actor<R>(f: impl FnOnce(&dyn Running) -> R) -> Option<R> {
-    ACTOR.is_set().then(|| ACTOR.with(|actor| f(actor)))
+    borrow(&ACTOR, |actor| f(actor))
 }
 
 #[inline(always)]
 pub(crate) fn shift<R>(f: impl FnOnce(&Shift) -> R) -> Option<R> {
-    SHIFT.is_set().then(|| SHIFT.with(f))
+    borrow(&SHIFT, f)
 }
 
 /// A number for this thread. Those of successive threads are spread evenly over all `u32`s.

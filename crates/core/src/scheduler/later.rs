@@ -1,44 +1,46 @@
 //! A list of things to come back to shortly, which share one timer.
 
-use std::mem;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
-use quillon_mailbox::Lock;
 use tokio::sync::Notify;
 
-use super::current;
-
-/// `None` once closed.
-type Shard<T> = CachePadded<Lock<Option<Vec<T>>>>;
+use super::Sharded;
 
 pub(crate) struct Later<T> {
-    shards: Box<[Shard<T>]>,
+    /// `None` once closed.
+    shards: Sharded<Option<Vec<T>>>,
     filled: Notify,
+    round: AtomicU64,
 }
 
 impl<T> Later<T> {
     pub(crate) fn new(workers: usize) -> Self {
-        let shard = |_| CachePadded::new(Lock::new(Some(Vec::new())));
+        // Far apart for each list, so that a round names its list too.
+        let round = AtomicU64::new(fastrand::u64(..));
         Self {
-            shards: (0..workers * 4).map(shard).collect(),
+            shards: Sharded::new(workers, || Some(Vec::new())),
             filled: Notify::new(),
+            round,
         }
     }
 
-    /// Adds an item, unless this thread's last one `serves` as well. False if the list is closed.
+    /// While this reads as it did before an item was added, that item has not been visited.
     #[inline]
-    pub(crate) fn add(&self, serves: impl FnOnce(&T) -> bool, item: impl FnOnce() -> T) -> bool {
-        let mut shard = self.shards[current::shard(current::thread(), self.shards.len())].lock();
+    pub(crate) fn round(&self) -> u64 {
+        self.round.load(Relaxed)
+    }
+
+    /// False if the list is closed.
+    pub(crate) fn add(&self, item: T) -> bool {
+        let mut shard = self.shards.mine().lock();
         let Some(items) = &mut *shard else {
             return false;
         };
-        if !items.last().is_some_and(serves) {
-            items.push(item());
-            if items.len() == 1 {
-                drop(shard);
-                self.filled.notify_one();
-            }
+        items.push(item);
+        if items.len() == 1 {
+            drop(shard);
+            self.filled.notify_one();
         }
         true
     }
@@ -52,21 +54,26 @@ impl<T> Later<T> {
                 self.filled.notified().await;
             }
             tokio::time::sleep(delay).await;
-            for shard in &self.shards {
+            for shard in self.shards.all() {
                 if let Some(items) = &mut *shard.lock() {
                     due.append(items);
                     items.shrink_to(64);
                 }
             }
+            self.round.fetch_add(1, Relaxed);
             due.retain(&mut visit);
         }
     }
 
     /// Takes no more items, and returns those not yet visited.
-    pub(crate) fn close(&self) -> impl Iterator<Item = T> {
-        self.shards
-            .iter()
-            .flat_map(|shard| mem::take(&mut *shard.lock()))
+    pub(crate) fn close(&self) -> Vec<T> {
+        let items = self
+            .shards
+            .all()
+            .flat_map(|shard| shard.lock().take())
             .flatten()
+            .collect();
+        self.round.fetch_add(1, Relaxed);
+        items
     }
 }

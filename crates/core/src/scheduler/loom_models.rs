@@ -7,7 +7,7 @@ use std::task::Poll;
 use loom::future::block_on;
 use loom::sync::{Arc, Mutex};
 use loom::thread;
-use quillon_mailbox::{Cursor, Discipline, Pop, Queue, Room, Until};
+use quillon_mailbox::{Cursor, Discipline, Queue, Room, Until};
 
 use super::lanes::{Health, Lanes, Next, Seat};
 
@@ -43,11 +43,11 @@ impl World {
     fn turn(&self, lane: usize, mut task: Cursor<u8>) {
         loop {
             match self.mailbox.pop(&mut task) {
-                Pop::Item(item) => self.handled.lock().unwrap().push(item),
-                Pop::Empty => {
+                Some(item) => self.handled.lock().unwrap().push(item),
+                None if !task.has_ended() => {
                     return self.schedule(lane, self.mailbox.park(task, Until::Item).err());
                 }
-                Pop::Closed => return assert!(self.lanes.close().is_empty()),
+                None => return assert!(self.lanes.close().is_empty()),
             }
         }
     }

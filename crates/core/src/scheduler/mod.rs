@@ -18,6 +18,7 @@ mod loom_models;
 mod meter;
 mod monitor;
 mod runner;
+mod sharded;
 mod shift;
 
 use std::pin::Pin;
@@ -32,6 +33,7 @@ pub(crate) use later::Later;
 pub use meter::Histogram;
 pub(crate) use meter::Meters;
 use monitor::Monitor;
+pub(crate) use sharded::Sharded;
 pub(crate) use shift::{Orphan, Shift, Wait};
 
 /// An actor's future, and with it the right to poll it.
@@ -73,7 +75,7 @@ impl Scheduler {
         self.lanes.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn schedule(&self, task: Task) {
         let lane = current::shift(|shift| shift.lane_of(self)).flatten();
         self.push(
@@ -82,25 +84,30 @@ impl Scheduler {
         );
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&self, lane: usize, task: Task) {
         match self.lanes.push(lane, task, current::thread) {
             Ok(None) => {}
-            Ok(Some(runner)) => {
-                runner.wake();
-                self.monitor.rouse();
-            }
+            Ok(Some(runner)) => self.rouse(runner),
             Err(task) => self.bury(task),
         }
     }
 
+    #[inline(never)]
+    fn rouse(&self, runner: std::task::Waker) {
+        runner.wake();
+        self.monitor.rouse();
+    }
+
     /// Runs a task on tokio's blocking pool until it parks.
+    #[inline(never)]
     pub(crate) fn schedule_blocking(self: &Arc<Self>, task: Task) {
         let shift = Shift::new(self.clone(), None);
         self.runtime.spawn_blocking(move || {
             let mut next = Some(task);
             while let Some(task) = next {
                 next = shift.work(|| task.run(&shift));
+                shift.settle_orphans();
             }
         });
     }

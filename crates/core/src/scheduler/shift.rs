@@ -2,11 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::task::Poll;
+
 use std::time::{Duration, Instant};
 
 use super::meter::Meter;
 use super::{Scheduler, current};
+use crate::envelope::Meta;
 
 /// How long a runner keeps its thread before other actors, tasks and timers get a turn.
 const SLICE: Duration = Duration::from_micros(50);
@@ -38,7 +39,8 @@ pub(crate) struct Shift {
     stride: Cell<u32>,
     slice: Cell<Slice>,
     orphans: RefCell<Vec<Arc<dyn Orphan>>>,
-    has_orphans: Cell<bool>,
+    /// The sender of the last message, on its way to the mailbox of an actor that goes idle.
+    pub(crate) last_sender: Cell<Meta>,
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +61,7 @@ impl Shift {
             stride: Cell::new(0),
             slice: Cell::new(Slice::Over),
             orphans: RefCell::default(),
-            has_orphans: Cell::new(false),
+            last_sender: Cell::default(),
         }
     }
 
@@ -69,7 +71,7 @@ impl Shift {
         self.steps_left.set(FREE_STEPS);
         self.stride.set(1);
         self.slice.set(Slice::Untimed);
-        current::SHIFT.set(self, f)
+        current::in_shift(self, f)
     }
 
     #[inline]
@@ -92,11 +94,17 @@ impl Shift {
 
     #[inline(always)]
     pub(crate) fn may_go_on(&self) -> bool {
-        self.steps_left.get() > 0 || self.look_at_the_clock()
+        self.has_steps() || self.look_at_the_clock()
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_steps(&self) -> bool {
+        self.steps_left.get() > 0
     }
 
     #[cold]
     fn look_at_the_clock(&self) -> bool {
+        self.settle_orphans();
         match self.slice.get() {
             Slice::Untimed => self.slice.set(Slice::Since(Instant::now())),
             Slice::Since(start) if start.elapsed() < SLICE => {}
@@ -111,32 +119,20 @@ impl Shift {
         true
     }
 
-    #[inline(always)]
-    pub(crate) fn wait_for<T>(&self, wait: Wait) -> Poll<T> {
-        self.wait.set(wait);
-        Poll::Pending
-    }
-
+    /// Keeps the orphan until the handler has ended or paused, and any failure has been told to the
+    /// asker. Using up the steps has the next one see to it.
     pub(crate) fn adopt(&self, orphan: Arc<dyn Orphan>) {
         self.orphans.borrow_mut().push(orphan);
-        self.has_orphans.set(true);
+        self.steps_left.set(0);
     }
 
-    /// Called once the handler has ended or paused, when any failure has been told to the asker.
-    #[inline(always)]
-    pub(crate) fn settle_orphans(&self) {
-        if self.has_orphans.get() {
-            self.give_up_orphans();
+    pub(super) fn settle_orphans(&self) {
+        if !self.orphans.borrow().is_empty() {
+            self.orphans
+                .take()
+                .iter()
+                .for_each(|orphan| orphan.give_up());
         }
-    }
-
-    #[cold]
-    fn give_up_orphans(&self) {
-        self.has_orphans.set(false);
-        self.orphans
-            .take()
-            .iter()
-            .for_each(|orphan| orphan.give_up());
     }
 }
 

@@ -49,7 +49,9 @@ impl ActorSystem {
             if let Some(message) = convert(event) {
                 subscriber.0.post(Envelope {
                     message,
-                    meta: Meta::here(ticket.clone()),
+                    meta: ticket
+                        .clone()
+                        .map_or_else(|| Meta::here(None), |echo| Meta(Some(echo))),
                 });
             }
         })

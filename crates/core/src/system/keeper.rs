@@ -39,8 +39,9 @@ impl Drop for Keeper {
         system.jobs.close();
         AnyRef::kill_all(self.0.list());
         system.scheduler.close();
-        system.nudges.close().for_each(Waker::wake);
-        system.trims.close().for_each(drop);
+        system.nudges.close().into_iter().for_each(Waker::wake);
+        system.trims.close();
+        system.stopwatches.close();
         system.events.close();
     }
 }

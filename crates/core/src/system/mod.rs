@@ -14,11 +14,13 @@ use std::time::Duration;
 use dashmap::DashMap;
 use quillon_event_stream::EventStream;
 use quillon_shutdown::{CoordinatedShutdown, ShutdownError};
-use tokio::runtime::Handle;
+use tokio::runtime::{Handle, RuntimeFlavor};
 
+use crate::ask::LONG_TIMEOUT;
 use crate::cell::{AnyCell, Family, walk};
 use crate::dead_letter::Exit;
 use crate::refs::AnyRef;
+use crate::sample::Stopwatches;
 use crate::schedule::Jobs;
 use crate::scheduler::{Later, Scheduler};
 use crate::{ActorPath, DeadLetterSink, SpawnError, SystemOptions};
@@ -47,7 +49,10 @@ pub struct ActorSystem(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     name: String,
     pub(crate) options: SystemOptions,
-    pub(crate) ask_timeout: Duration,
+    /// Whether even the default ask timeout must be counted from the very moment of asking: a short
+    /// one, or one on a clock that can be virtual.
+    pub(crate) exact_timeouts: bool,
+    pub(crate) stopwatches: Stopwatches,
     pub(crate) scheduler: Arc<Scheduler>,
     /// The keeper task owns it, so that no cycle outlives the system.
     pub(crate) user: Weak<Family>,
@@ -122,7 +127,9 @@ impl ActorSystem {
         let user = Arc::new_cyclic(|user| {
             let system = Self(Arc::new(Shared {
                 name,
-                ask_timeout: options.get_ask_timeout(),
+                exact_timeouts: options.get_ask_timeout() < LONG_TIMEOUT
+                    || scheduler.runtime.runtime_flavor() == RuntimeFlavor::CurrentThread,
+                stopwatches: Stopwatches::new(scheduler.workers()),
                 exit: Exit::new(sink, options.get_log_dead_letters()),
                 options,
                 user: user.clone(),
@@ -208,7 +215,7 @@ impl ActorSystem {
 
     #[cold]
     pub(crate) fn trim_later(&self, mailbox: Weak<dyn AnyCell>) {
-        self.0.trims.add(|_| false, || mailbox);
+        self.0.trims.add(mailbox);
     }
 }
 
