@@ -108,6 +108,13 @@ impl SystemBuilder {
         self
     }
 
+    /// Sets options of the HTTP endpoints.
+    #[cfg(feature = "admin")]
+    pub fn admin(mut self, options: quillon_admin::AdminOptions) -> Self {
+        self.settings.admin = options.or(self.settings.admin);
+        self
+    }
+
     /// Lets dead letters of this type be stored and replayed. Register an actor's whole `Message` type.
     pub fn register<T: Durable>(mut self) -> Self {
         self.registry = self
@@ -132,6 +139,11 @@ impl SystemBuilder {
         };
         let settings = self.settings.or(Settings::read(&config)?);
         settings.check()?;
+        #[cfg(feature = "admin")]
+        let admin = {
+            let config = config.to_masked_json()["quillon"].take();
+            quillon_admin::Wiring::bind(settings.admin, config).await?
+        };
 
         let (options, mut store) = (settings.dead_letters, self.letter_store);
         if options.get_store() == Store::Persistent && store.is_none() {
@@ -146,6 +158,8 @@ impl SystemBuilder {
         let system = ActorSystem::start(self.name, settings.system, queue.sink())?;
         queue.attach(&system)?;
         system.set_extension(config);
+        #[cfg(feature = "admin")]
+        admin.attach(&system)?;
         Ok(system)
     }
 }
@@ -166,6 +180,10 @@ pub enum StartError {
     /// The dead-letter queue refused its settings.
     #[error(transparent)]
     DeadLetters(#[from] QueueError),
+    /// The admin server refused its settings, or could not have its port.
+    #[cfg(feature = "admin")]
+    #[error(transparent)]
+    Admin(#[from] quillon_admin::AdminError),
     /// The actor runtime refused its name or settings.
     #[error(transparent)]
     System(#[from] SystemError),

@@ -34,6 +34,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `sqlite` | yes | the embedded journal database |
+//! | `admin` | no | HTTP endpoints for metrics, health and the dead-letter queue |
 //! | `bincode` | no | [`Codec::Bincode`] |
 
 mod builder;
@@ -45,6 +46,8 @@ mod settings;
 pub use builder::{ActorSystemExt, StartError, SystemBuilder};
 pub use jiff::Timestamp;
 pub use journal::JournalOptions;
+#[cfg(feature = "admin")]
+pub use quillon_admin as admin;
 pub use quillon_config::{ByteSize, Config, ConfigError};
 pub use quillon_core::*;
 pub use quillon_deadletters as dead_letters;
@@ -55,6 +58,8 @@ pub use uuid::Uuid;
 
 /// What most programs need: `use quillon::prelude::*`.
 pub mod prelude {
+    #[cfg(feature = "admin")]
+    pub use crate::admin::{AdminExt, AdminOptions};
     pub use crate::dead_letters::{
         DeadLetterOptions, DeadLettersExt, EntryPayload, Filter, Replay, ReplayOptions, Status,
         Store,

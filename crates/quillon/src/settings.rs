@@ -16,6 +16,9 @@ pub struct Settings {
     pub dead_letters: DeadLetterOptions,
     /// `quillon.journal`.
     pub journal: JournalOptions,
+    /// `quillon.admin`.
+    #[cfg(feature = "admin")]
+    pub admin: quillon_admin::AdminOptions,
 }
 
 impl Settings {
@@ -23,9 +26,19 @@ impl Settings {
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         config.check_keys(
             "quillon",
-            &[SystemOptions::KEYS, &["dead-letters", "journal"]].concat(),
+            &[SystemOptions::KEYS, &["dead-letters", "journal", "admin"]].concat(),
         )?;
+        #[cfg(not(feature = "admin"))]
+        if config
+            .get::<String>("quillon.admin.listen")?
+            .is_some_and(|it| !it.is_empty())
+        {
+            let problem = "the admin server is not built in; enable Quillon's `admin` feature";
+            return Err(config.error_at("quillon.admin.listen", problem));
+        }
         Ok(Self {
+            #[cfg(feature = "admin")]
+            admin: config.get("quillon.admin")?.unwrap_or_default(),
             system: config.get("quillon")?.unwrap_or_default(),
             dead_letters: config.get("quillon.dead-letters")?.unwrap_or_default(),
             journal: config.get("quillon.journal")?.unwrap_or_default(),
@@ -39,12 +52,16 @@ impl Settings {
             system: self.system.or(fallback.system),
             dead_letters: self.dead_letters.or(fallback.dead_letters),
             journal: self.journal.or(fallback.journal),
+            #[cfg(feature = "admin")]
+            admin: self.admin.or(fallback.admin),
         }
     }
 
     /// Finds the values that a start would refuse, without opening or starting anything.
     pub fn check(&self) -> Result<(), crate::StartError> {
         self.system.check()?;
+        #[cfg(feature = "admin")]
+        self.admin.check()?;
         Ok(self.dead_letters.validate()?)
     }
 }

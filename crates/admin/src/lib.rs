@@ -1,0 +1,16 @@
+//! HTTP endpoints for operating a Quillon actor system.
+//!
+//! They are served on a port of their own when [`AdminOptions::listen`] is set, and
+//! [`AdminExt::admin_router`] gives them to a server of yours.
+
+mod error;
+mod options;
+mod probes;
+mod routes;
+mod server;
+
+pub use axum;
+pub use error::AdminError;
+pub use options::AdminOptions;
+pub use routes::AdminExt;
+pub use server::Wiring;

@@ -1,0 +1,34 @@
+//! `quillon config`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use quillon::{Config, Settings};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Find what would stop a system from starting with this file, without opening anything
+    Check {
+        /// The HOCON file
+        file: PathBuf,
+    },
+    /// Print the whole resolved file as JSON, unvalidated, with the secrets under `quillon` masked
+    Render {
+        /// The HOCON file
+        file: PathBuf,
+    },
+}
+
+impl Command {
+    pub(crate) fn run(self) -> crate::Result {
+        let output = match self {
+            Self::Check { file } => {
+                Settings::read(&Config::from_file(&file)?)?.check()?;
+                format!("{}: ok", file.display())
+            }
+            Self::Render { file } => format!("{:#}", Config::from_file(file)?.to_masked_json()),
+        };
+        Ok(writeln!(io::stdout(), "{output}")?)
+    }
+}
