@@ -29,7 +29,8 @@ const PREFIX: &str = "entity-";
 /// A family of actors with one for each id, from [`ActorSystem::entities`].
 ///
 /// An entity is started by its first message, or by a replay, and passivated after two minutes
-/// without mail. No message is lost to passivation, and two instances for one id never overlap.
+/// without mail, unless it has a stash, a piped future, a stream or a `once` timer. No message is
+/// lost to passivation, and two instances for one id never overlap.
 /// Its path is `/user/<name>/entity-<id>`, with `%`, `/`, `*` and control characters in the id
 /// percent-encoded.
 ///
@@ -120,11 +121,18 @@ impl ActorSystem {
         factory: impl Fn(&str) -> A + Send + Sync + 'static,
     ) -> Result<Entities<A::Message>, SpawnError> {
         crate::spawn::check_entity::<A>(self, name.as_ref(), PREFIX, &options)?;
-        let parent = self.spawn(name, || Region)?.erase();
+        // The parent's task owns the factory, so that a handle which lingers does not keep it.
+        let owned = Arc::new(factory);
+        let factory = Arc::downgrade(&owned);
+        let region = move || {
+            let _factory = &owned;
+            Region
+        };
+        let parent = self.spawn(name, region)?.erase();
         let running = Running::default();
-        let (index, factory) = (running.clone(), Arc::new(factory));
+        let index = running.clone();
         let start = move |family: &Arc<Family>, name: &str| loop {
-            let id = id_of(name)?;
+            let (id, factory) = (id_of(name)?, factory.upgrade()?);
             let ctx = match enrol::<A>(family.clone(), Name::Entity(name), Some(options.clone())) {
                 Ok(ctx) => ctx,
                 Err(SpawnError::NameTaken(_)) => match family.get(name) {
@@ -135,14 +143,11 @@ impl ActorSystem {
             };
             let actor = ctx.myself();
             index.insert(id.clone(), actor.clone());
-            let (listed, factory) = (
-                Listed {
-                    running: index.clone(),
-                    id,
-                    actor: actor.clone(),
-                },
-                factory.clone(),
-            );
+            let listed = Listed {
+                running: index.clone(),
+                id,
+                actor: actor.clone(),
+            };
             let factory = Plain(move || {
                 let listed = &listed;
                 factory(&listed.id)
@@ -238,6 +243,10 @@ impl<M: Send + 'static> Target<M> for Entity<M> {
 
     fn locate(self: Arc<Self>) -> Option<AnyRef> {
         self.entities.locate(&self.id).map(|entity| entity.erase())
+    }
+
+    fn owner(self: Arc<Self>) -> AnyRef {
+        self.entities.parent.clone()
     }
 
     fn address(self: Arc<Self>) -> Address {

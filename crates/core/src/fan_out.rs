@@ -42,31 +42,27 @@ impl Ticket for Copy {
 }
 
 impl<M> Envelope<M> {
-    /// `count` envelopes, the last of which holds the original message.
-    pub(crate) fn copies(self, count: usize, clone: fn(&M) -> M) -> impl Iterator<Item = Self> {
+    /// An envelope for each of `clones`, and a last one that holds the original message.
+    pub(crate) fn fan_out(self, clones: Vec<M>) -> impl Iterator<Item = Self> {
         let Self { message, meta } = self;
+        let heir = clones.len();
         let followed = meta
             .ticket()
             .filter(|ticket| ticket.admission() != Admission::Signed);
         let shared = followed.map(|original| {
             Arc::new(Shared {
                 original: original.clone(),
-                not_lost: AtomicUsize::new(count),
+                not_lost: AtomicUsize::new(heir + 1),
             })
         });
-        let mut original = Some(message);
-        (1..=count).filter_map(move |nth| {
-            let is_heir = nth == count;
-            let message = if is_heir {
-                original.take()
-            } else {
-                original.as_ref().map(clone)
-            }?;
+        let messages = clones.into_iter().chain([message]).enumerate();
+        messages.map(move |(nth, message)| {
+            let is_heir = nth == heir;
             let meta = match shared.clone() {
                 Some(shared) => Meta::ticketed(None, Arc::new(Copy { shared, is_heir })),
                 None => meta.clone(),
             };
-            Some(Self { message, meta })
+            Self { message, meta }
         })
     }
 }

@@ -37,8 +37,8 @@ impl<A: Actor> Context<A> {
     }
 
     /// Has an [entity](crate::ActorSystem::entities) stop after the current message, with no mail
-    /// lost: the next message starts it again. It stays while it has a stash or a piped future.
-    /// For any other actor this is [`stop`](Self::stop).
+    /// lost: the next message starts it again. Its timers are cancelled, but it stays while it has
+    /// a stash, a piped future or a stream. For any other actor this is [`stop`](Self::stop).
     pub fn passivate(&mut self) {
         match self.extras() {
             extras if extras.passivate_after.is_some() => extras.passivating = true,

@@ -12,7 +12,8 @@ use tracing::Instrument;
 use super::Context;
 use crate::cell::Order;
 use crate::envelope::{Envelope, Meta, Ticket};
-use crate::{Actor, ActorError, ActorRef, Reason};
+use crate::refs::Parcel;
+use crate::{Actor, ActorError, ActorRef};
 
 /// The most items of one stream that are queued or stashed at a time.
 const WINDOW: usize = 16;
@@ -24,37 +25,10 @@ struct InWindow {
 
 impl Ticket for InWindow {}
 
-/// A message on its way in. If its task is cancelled before there is room, it is a dead letter.
-struct Parcel<'a, M: Send + 'static> {
-    actor: &'a ActorRef<M>,
-    envelope: Option<Envelope<M>>,
-}
-
-impl<M: Send + 'static> Drop for Parcel<'_, M> {
-    fn drop(&mut self) {
-        if let Some(envelope) = self.envelope.take() {
-            self.actor.0.lose(envelope, Reason::Cancelled);
-        }
-    }
-}
-
 /// Waits for room and delivers. False if the actor has stopped.
 async fn deliver<M: Send + 'static>(actor: &ActorRef<M>, envelope: Envelope<M>) -> bool {
-    let mut parcel = Parcel {
-        actor,
-        envelope: Some(envelope),
-    };
-    let permit = actor.erase().reserve().await;
-    let Some(envelope) = parcel.envelope.take() else {
-        return false;
-    };
-    let refused = match permit {
-        Ok(permit) => permit.post(envelope).err(),
-        Err(_) => Some(envelope),
-    };
-    refused
-        .map(|envelope| actor.0.lose(envelope, Reason::Stopped))
-        .is_none()
+    let parcel = Parcel::new(actor.clone(), envelope);
+    parcel.deliver(actor.erase().reserve().await)
 }
 
 impl<A: Actor> Context<A> {

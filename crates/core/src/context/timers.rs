@@ -147,6 +147,11 @@ impl<M> Clock<M> {
         self.idle_timers > 0
     }
 
+    fn holds_a_message(&self) -> bool {
+        let mut kinds = self.timers.values();
+        kinds.any(|(_, kind)| matches!(kind, Kind::Once(_)))
+    }
+
     pub(super) fn note_mail(&mut self) {
         self.in_mail = self.watches_idleness();
     }
@@ -180,6 +185,8 @@ impl<M> Clock<M> {
             }
             Kind::Idle(idle, _) if has_mail() => (later(now, idle), Fired::Nothing),
             Kind::Idle(idle, Some(ref mut make)) => (later(now, idle), Fired::Message(make())),
+            // Passivation would drop the message that such a timer holds.
+            Kind::Idle(idle, None) if self.holds_a_message() => (later(now, idle), Fired::Nothing),
             Kind::Idle(idle, None) => (later(now, idle), Fired::Passivation),
         };
         self.start(key, next, kind);

@@ -260,6 +260,12 @@ impl<M: Send + 'static> From<&ActorRef<M>> for AnyRef {
     }
 }
 
+impl<M: Send + 'static> From<ActorRef<M>> for AnyRef {
+    fn from(actor: ActorRef<M>) -> Self {
+        Self(actor.0)
+    }
+}
+
 impl From<&AnyRef> for AnyRef {
     fn from(actor: &AnyRef) -> Self {
         actor.clone()

@@ -2,6 +2,7 @@
 
 mod actor_ref;
 mod any_ref;
+mod parcel;
 mod permit;
 mod recipient;
 mod selection;
@@ -9,6 +10,7 @@ mod send_error;
 
 pub use actor_ref::ActorRef;
 pub use any_ref::{AnyRef, Status};
+pub(crate) use parcel::Parcel;
 pub use permit::Permit;
 pub use recipient::Recipient;
 pub(crate) use recipient::Target;

@@ -33,6 +33,8 @@ pub(crate) trait Target<M>: Send + Sync {
     fn post_reserved(&self, permit: Permit, envelope: Envelope<M>) -> Result<(), Envelope<M>>;
     /// The actor that a message would go to now.
     fn locate(self: Arc<Self>) -> Option<AnyRef>;
+    /// The actor after whose end nothing more can be delivered: for an entity, its parent.
+    fn owner(self: Arc<Self>) -> AnyRef;
     fn address(self: Arc<Self>) -> Address;
 }
 
@@ -124,6 +126,10 @@ impl<M: Send + 'static> Target<M> for Cell<M> {
         Some(AnyRef(self))
     }
 
+    fn owner(self: Arc<Self>) -> AnyRef {
+        AnyRef(self)
+    }
+
     fn address(self: Arc<Self>) -> Address {
         Address::Actor(AnyRef(self))
     }
@@ -155,6 +161,10 @@ impl<N, M: Send + 'static, F: Fn(N) -> M + Send + Sync> Target<N> for Mapped<M, 
         self.inner.0.clone().locate()
     }
 
+    fn owner(self: Arc<Self>) -> AnyRef {
+        self.inner.0.clone().owner()
+    }
+
     fn address(self: Arc<Self>) -> Address {
         self.inner.0.clone().address()
     }
@@ -175,6 +185,14 @@ impl<M: Send + 'static> From<&ActorRef<M>> for Recipient<M> {
 impl<M> From<&Recipient<M>> for Recipient<M> {
     fn from(recipient: &Recipient<M>) -> Self {
         recipient.clone()
+    }
+}
+
+/// For watching: the actor whose end is the recipient's. For an entity's id, which passivation
+/// does not end, that is the entities' parent.
+impl<M> From<&Recipient<M>> for AnyRef {
+    fn from(recipient: &Recipient<M>) -> Self {
+        recipient.0.clone().owner()
     }
 }
 

@@ -66,7 +66,10 @@ impl Selection {
         if actors.is_empty() {
             return self.system.found_nobody(&self.pattern, envelope);
         }
-        let copies = envelope.copies(actors.len(), M::clone);
+        let clones = (1..actors.len())
+            .map(|_| envelope.message.clone())
+            .collect();
+        let copies = envelope.fan_out(clones);
         actors
             .iter()
             .zip(copies)

@@ -1,19 +1,18 @@
 //! Routers: one ref in front of several actors.
 
+mod routes;
 mod routing;
 
 use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use quillon_mailbox::{Refusal, Room};
 
 use crate::cell::Family;
-use crate::envelope::Envelope;
 use crate::spawn::{Name, Plain, spawn};
-use crate::{Actor, ActorRef, ActorResult, Context, Reason, SpawnError, SpawnOptions};
+use crate::{Actor, ActorRef, SpawnError, SpawnOptions};
+use routes::Routes;
 pub use routing::Routing;
-use routing::{Routee, Targets};
 
 type SpawnRoutee<M> =
     Arc<dyn Fn(Arc<Family>, &str) -> Result<ActorRef<M>, SpawnError> + Send + Sync>;
@@ -22,6 +21,9 @@ type SpawnRoutee<M> =
 ///
 /// The routee sees the original sender, and its own mailbox policy applies. A routee that has
 /// stopped is passed over; with none left, messages become `no-routee` dead letters.
+///
+/// A router whose [own mailbox](Self::options) is bounded waits for room in a full routee instead,
+/// so that `send` slows down to the routees' pace.
 ///
 /// ```
 /// # use quillon_core::*;
@@ -143,13 +145,7 @@ impl<M: Send + 'static> Router<M> {
             });
         }
         let source = Arc::new(source);
-        let factory = move || Routes {
-            routing: routing.clone(),
-            source: source.clone(),
-            size,
-            routees: Vec::new(),
-            turn: 0,
-        };
+        let factory = move || Routes::new(routing.clone(), source.clone(), size);
         spawn(family, Name::Given(name), Some(options), Plain(factory))
     }
 }
@@ -159,90 +155,5 @@ impl<M> fmt::Debug for Router<M> {
         f.debug_struct("Router")
             .field("size", &self.size)
             .finish_non_exhaustive()
-    }
-}
-
-/// The running router.
-struct Routes<M> {
-    routing: Routing<M>,
-    source: Arc<Source<M>>,
-    size: usize,
-    routees: Vec<Routee<M>>,
-    turn: usize,
-}
-
-impl<M: Send + 'static> Actor for Routes<M> {
-    type Message = M;
-
-    async fn started(&mut self, ctx: &mut Context<Self>) -> ActorResult {
-        match &*self.source {
-            Source::Pool(spawn) => {
-                for index in 0..self.size {
-                    self.routees.push(Routee::new(spawn(
-                        ctx.family()?,
-                        &format!("routee-{index}"),
-                    )?));
-                }
-            }
-            Source::Refs(actors) => self.routees.extend(actors.iter().cloned().map(Routee::new)),
-            Source::Paths(_) => {}
-        }
-        Ok(())
-    }
-
-    async fn handle(&mut self, message: M, ctx: &mut Context<Self>) -> ActorResult {
-        if let Source::Paths(patterns) = &*self.source {
-            let found = patterns
-                .iter()
-                .flat_map(|pattern| ctx.system().select(pattern).resolve());
-            let others = found.filter(|actor| actor != ctx.own_ref());
-            self.routees = others
-                .filter_map(|actor| actor.downcast())
-                .map(Routee::new)
-                .collect();
-        }
-        let envelope = ctx.pass_on(message);
-        self.route(envelope, ctx.own_ref());
-        Ok(())
-    }
-}
-
-impl<M: Send + 'static> Routes<M> {
-    fn route(&mut self, mut envelope: Envelope<M>, myself: &ActorRef<M>) {
-        while !self.routees.is_empty() {
-            let index = match self
-                .routing
-                .choose(&envelope.message, &self.routees, &mut self.turn)
-            {
-                Ok(Targets::One(index)) => index,
-                Ok(Targets::All(clone)) => {
-                    self.routees
-                        .retain(|routee| !routee.actor.0.queue.is_closed());
-                    if self.routees.is_empty() {
-                        break;
-                    }
-                    let copies = envelope.copies(self.routees.len(), clone);
-                    return self
-                        .routees
-                        .iter()
-                        .zip(copies)
-                        .for_each(|(routee, copy)| routee.actor.0.post(copy));
-                }
-                Err(error) => {
-                    return myself
-                        .0
-                        .lose_with(envelope, myself.0.loss(Reason::HandlerFailed).error(&error));
-                }
-            };
-            let cell = &self.routees[index].actor.0;
-            match cell.offer(envelope, Room::Free) {
-                Ok(()) => return,
-                Err((Refusal::Full, refused)) => return cell.turn_away(Refusal::Full, refused),
-                Err((Refusal::Closed, refused)) => envelope = refused,
-            }
-            self.routees.remove(index);
-            self.turn = index;
-        }
-        myself.0.lose(envelope, Reason::NoRoutee);
     }
 }

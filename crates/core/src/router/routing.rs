@@ -36,6 +36,11 @@ impl<M: Send + 'static> Routee<M> {
             actor,
         }
     }
+
+    /// An entity that has only passivated is not gone.
+    pub(super) fn is_gone(&self) -> bool {
+        self.actor.0.queue.is_closed() && self.actor.0.node.successor().is_none()
+    }
 }
 
 fn hash(value: impl Hash) -> u64 {

@@ -29,9 +29,7 @@ impl ActorSystem {
         wanted: impl Fn(&E) -> bool + Send + Sync + 'static,
     ) {
         let subscriber = subscriber.into();
-        let Ok(actor) = subscriber.locate() else {
-            return;
-        };
+        let actor = crate::AnyRef::from(&subscriber);
         let listener = self.listen(subscriber, move |event: &E| {
             wanted(event).then(|| event.clone())
         });
