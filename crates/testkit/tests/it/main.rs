@@ -1,0 +1,16 @@
+//! The kit itself, and the features of actors as a user of the kit sees them.
+
+mod common;
+mod deadlocks;
+mod entities;
+mod entity_races;
+mod events;
+mod kit;
+mod recipients;
+mod retry;
+mod routers;
+mod states;
+mod stopping;
+mod tasks;
+mod timers;
+mod watching;
