@@ -29,7 +29,7 @@ use serde::Deserialize;
 pub use cursor::Cursor;
 pub use line::Place;
 pub use lock::Lock;
-pub use queue::{Accepted, Queue, Room, Until, Vacancy};
+pub use queue::{Accepted, Berth, Queue, Room, Until, Vacancy};
 
 /// How a queue orders and limits its items. The default is unbounded, first in, first out.
 #[derive(Clone, Copy, Debug, Default)]

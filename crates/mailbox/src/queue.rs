@@ -98,6 +98,27 @@ impl<T, C> Vacancy<'_, T, C> {
     }
 }
 
+/// The consumer's place, with the queue locked.
+pub struct Berth<'a, T, C>(Guard<'a, State<T, C>>);
+
+impl<T, C> Berth<'_, T, C> {
+    /// See [`Queue::park`].
+    #[inline(always)]
+    pub fn park(mut self, consumer: C, until: Until) -> Result<(), C> {
+        let state = &mut *self.0;
+        let hungry = until == Until::Item;
+        if mem::take(&mut state.woken)
+            || (hungry
+                && (state.closed || state.first.is_some() || (state.ordered && state.len() > 0)))
+        {
+            return Err(consumer);
+        }
+        state.hungry = hungry;
+        mem::forget(state.consumer.replace(consumer));
+        Ok(())
+    }
+}
+
 impl<T, C> State<T, C> {
     fn len(&mut self) -> usize {
         usize::from(self.first.is_some()) + self.rest.as_mut().map_or(0, |rest| rest.len())
@@ -251,12 +272,12 @@ impl<T, C> Queue<T, C> {
             rest.note_depth(rest.items.len(), cursor);
             return rest.items.pop_front();
         }
-        Self::pop_ordered(guard, cursor)
+        Self::pop_otherwise(guard, cursor)
     }
 
-    /// Takes an item by priority, or one whose room a producer is waiting for.
+    /// Takes an item by priority, or one whose room a producer is waiting for, or finds none.
     #[inline(never)]
-    fn pop_ordered(mut state: Guard<'_, State<T, C>>, cursor: &mut Cursor<T>) -> Option<T> {
+    fn pop_otherwise(mut state: Guard<'_, State<T, C>>, cursor: &mut Cursor<T>) -> Option<T> {
         if let Some(rest) = &mut state.rest
             && let Kind::Ordered(ordered) = &mut rest.kind
             && let Some(item) = rest
@@ -271,6 +292,10 @@ impl<T, C> Queue<T, C> {
             producer.into_iter().for_each(Waker::wake);
             return Some(item);
         }
+        state
+            .rest
+            .iter_mut()
+            .for_each(|rest| rest.take_back_batch());
         if state.closed {
             cursor.next = Next::Ended;
         }
@@ -280,17 +305,14 @@ impl<T, C> Queue<T, C> {
     /// Leaves the consumer here, or hands it back if what it would wait for has happened.
     #[inline(always)]
     pub fn park(&self, consumer: C, until: Until) -> Result<(), C> {
-        let state = &mut *self.0.lock();
-        let hungry = until == Until::Item;
-        if mem::take(&mut state.woken)
-            || (hungry
-                && (state.closed || state.first.is_some() || (state.ordered && state.len() > 0)))
-        {
-            return Err(consumer);
-        }
-        state.hungry = hungry;
-        mem::forget(state.consumer.replace(consumer));
-        Ok(())
+        self.berth().park(consumer, until)
+    }
+
+    /// [`park`](Self::park) in two steps, for a consumer that itself keeps the queue alive. The
+    /// second step's last access to the queue is the release of its lock.
+    #[inline(always)]
+    pub fn berth(&self) -> Berth<'_, T, C> {
+        Berth(self.0.lock())
     }
 
     /// Takes the consumer if it is parked; otherwise its next `park` will hand it back.

@@ -165,6 +165,18 @@ impl<T> Rest<T> {
         self.note_depth(depth, cursor);
     }
 
+    /// With both buffers empty, has the next burst use the one that the last has warmed. A queue
+    /// that is filled and emptied by turns then never needs the other.
+    pub(crate) fn take_back_batch(&mut self) {
+        if let Kind::Batched(batch) = &self.kind
+            && self.beside > 1
+        {
+            mem::swap(&mut self.items, &mut *batch.lock());
+            self.items.clear();
+            self.beside = 1;
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn note_depth(&mut self, depth: usize, cursor: &mut Cursor<T>) {
         if depth > self.peak {

@@ -63,15 +63,17 @@ impl<F: Future<Output = ()> + Send + 'static, M: Send + 'static> Run for Body<F,
             Wait::Mail => Until::Item,
             Wait::Wake => Until::Woken,
         };
-        let cell = cell.clone();
+        // The task is about to move into the very mailbox that it keeps alive. A second `Arc` for
+        // that moment would cost a fifth of a hop.
+        // SAFETY: the cell lives as long as the task. Until `park` releases the lock nobody else
+        // can get at the task, and after that release this reference is not used again.
+        #[allow(unsafe_code)]
+        let berth = unsafe { &*Arc::as_ptr(cell) }.queue.berth();
         let sleeper = Sleeper {
             task: self,
             last_sender: shift.last_sender.take(),
         };
-        cell.queue
-            .park(sleeper, until)
-            .err()
-            .map(|sleeper| sleeper.task)
+        berth.park(sleeper, until).err().map(|sleeper| sleeper.task)
     }
 }
 

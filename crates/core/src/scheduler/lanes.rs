@@ -2,7 +2,7 @@
 //!
 //! Invariants, under each lane's lock:
 //!
-//! 1. A runner sleeps only on an empty lane, and the next push takes its waker.
+//! 1. A runner sleeps only on an empty lane, and the next push wakes it.
 //! 2. Only the lane's latest runner may take from it or sleep on it.
 //! 3. No two locks are held at once.
 //!
@@ -36,12 +36,27 @@ struct Lane<T> {
 
 struct State<T> {
     tasks: VecDeque<T>,
-    sleeper: Option<Waker>,
+    /// The latest runner's, kept from one sleep to the next.
+    waker: Option<Waker>,
+    asleep: bool,
     generation: u64,
     /// The latest runner has not taken anything yet, so a newer one would do no better.
     fresh: bool,
     turns: u64,
     closed: bool,
+}
+
+impl<T> State<T> {
+    /// Wakes under the lock, which only queues a tokio task, and so needs no clone of the waker.
+    #[inline(never)]
+    fn wake(&mut self) -> bool {
+        let asleep = mem::take(&mut self.asleep);
+        self.waker
+            .iter()
+            .filter(|_| asleep)
+            .for_each(Waker::wake_by_ref);
+        asleep
+    }
 }
 
 /// A runner's claim to a lane.
@@ -75,7 +90,8 @@ impl<T> Lanes<T> {
             let tasks = VecDeque::new();
             let state = State {
                 tasks,
-                sleeper: None,
+                waker: None,
+                asleep: false,
                 generation: 0,
                 fresh: true,
                 turns: 0,
@@ -116,14 +132,14 @@ impl<T> Lanes<T> {
         self.starting_at(home).find(free).unwrap_or(home)
     }
 
-    /// Adds a task, and returns the runner if it must be woken. Closed lanes hand the task back.
-    #[inline]
+    /// Adds a task, and says whether that woke the runner. Closed lanes hand the task back.
+    #[inline(always)]
     pub(super) fn push(
         &self,
         lane: usize,
         task: T,
         thread: impl FnOnce() -> u32,
-    ) -> Result<Option<Waker>, T> {
+    ) -> Result<bool, T> {
         let lane = &self.0[lane];
         let mut state = lane.state.lock();
         if state.closed {
@@ -131,10 +147,10 @@ impl<T> Lanes<T> {
         }
         state.tasks.push_back(task);
         lane.depth.store(state.tasks.len(), Relaxed);
-        if state.sleeper.is_some() {
+        if state.asleep {
             lane.activity.store(thread().into(), Relaxed);
         }
-        Ok(state.sleeper.take())
+        Ok(state.asleep && state.wake())
     }
 
     #[inline]
@@ -157,7 +173,7 @@ impl<T> Lanes<T> {
         if state.generation != seat.generation {
             return Next::Dismissed;
         }
-        state.fresh = false;
+        (state.fresh, state.asleep) = (false, false);
         state.turns += 1;
         if let Some(task) = state.tasks.pop_front() {
             lane.depth.store(state.tasks.len(), Relaxed);
@@ -166,7 +182,8 @@ impl<T> Lanes<T> {
         if state.tasks.capacity() > SLOTS_KEPT {
             state.tasks.shrink_to(SLOTS_KEPT);
         }
-        state.sleeper = Some(waker.clone());
+        state.waker.get_or_insert_with(|| waker.clone());
+        state.asleep = true;
         lane.activity.store(ASLEEP, Relaxed);
         Next::Asleep
     }
@@ -206,26 +223,25 @@ impl<T> Lanes<T> {
         state.tasks.extend(loot);
         lane.depth.store(state.tasks.len(), Relaxed);
         // The thief may have been replaced meanwhile, by a runner that has since gone to sleep.
-        let successor = state.sleeper.take();
-        drop(state);
-        successor.into_iter().for_each(Waker::wake);
+        state.wake();
         Some(Next::Plenty)
     }
 
-    /// A sleeping runner to wake, if `lane` has tasks to spare for it.
-    pub(super) fn recruit(&self, lane: usize) -> Option<Waker> {
-        if self.depth(lane) < 2 {
-            return None;
-        }
-        let asleep = self
-            .0
-            .iter()
-            .filter(|lane| lane.activity.load(Relaxed) == ASLEEP);
-        asleep.into_iter().find_map(|lane| {
-            let sleeper = lane.state.lock().sleeper.take()?;
-            lane.activity.store(YIELDED, Relaxed);
-            Some(sleeper)
-        })
+    /// Wakes a sleeping runner, if there is one and `lane` has tasks to spare for it.
+    pub(super) fn recruit(&self, lane: usize) -> bool {
+        let wake = |lane: &CachePadded<Lane<T>>| {
+            let mut state = lane.state.lock();
+            if state.asleep {
+                lane.activity.store(YIELDED, Relaxed);
+            }
+            state.wake()
+        };
+        self.depth(lane) >= 2
+            && self
+                .0
+                .iter()
+                .filter(|lane| lane.activity.load(Relaxed) == ASLEEP)
+                .any(wake)
     }
 
     /// Compares a lane with the last look at it, which `seen` remembers.
@@ -236,12 +252,13 @@ impl<T> Lanes<T> {
         if waiting.is_some() && waiting == before {
             state.generation += 1;
             state.fresh = true;
+            state.waker = None;
             return Health::Stalled(Seat {
                 lane,
                 generation: state.generation,
             });
         }
-        if state.sleeper.is_some() {
+        if state.asleep {
             Health::Asleep
         } else {
             Health::Awake
@@ -257,9 +274,8 @@ impl<T> Lanes<T> {
             state.generation += 1;
             tasks.extend(mem::take(&mut state.tasks));
             lane.depth.store(0, Relaxed);
-            let sleeper = state.sleeper.take();
-            drop(state);
-            sleeper.into_iter().for_each(Waker::wake);
+            state.wake();
+            state.waker = None;
         }
         tasks
     }

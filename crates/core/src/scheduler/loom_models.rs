@@ -30,9 +30,7 @@ impl World {
 
     fn schedule(&self, lane: usize, task: Option<Cursor<u8>>) {
         let Some(task) = task else { return };
-        if let Some(runner) = self.lanes.push(lane, task, || 1).ok().expect("open") {
-            runner.wake();
-        }
+        assert!(self.lanes.push(lane, task, || 1).is_ok());
     }
 
     fn tell(&self, item: u8) {

@@ -87,16 +87,10 @@ impl Scheduler {
     #[inline(always)]
     fn push(&self, lane: usize, task: Task) {
         match self.lanes.push(lane, task, current::thread) {
-            Ok(None) => {}
-            Ok(Some(runner)) => self.rouse(runner),
+            Ok(false) => {}
+            Ok(true) => self.monitor.rouse(),
             Err(task) => self.bury(task),
         }
-    }
-
-    #[inline(never)]
-    fn rouse(&self, runner: std::task::Waker) {
-        runner.wake();
-        self.monitor.rouse();
     }
 
     /// Runs a task on tokio's blocking pool until it parks.

@@ -43,11 +43,11 @@ fn slice(shift: &Shift, seat: Seat, cx: &mut Context<'_>) -> Poll<ControlFlow<()
             Next::Asleep => return Poll::Pending,
             Next::Dismissed => return Poll::Ready(ControlFlow::Break(())),
         };
-        if let Some(helper) = lanes.recruit(seat.lane) {
+        if lanes.recruit(seat.lane) {
             // tokio keeps a task that was just woken for this thread alone. Requeueing ourselves
             // lets it start, and has another worker woken to take one of us.
             lanes.set_running(seat.lane, false);
-            helper.wake();
+
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
