@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::ask::{AskTicket, HeldAsk};
 use crate::cell::Node;
 use crate::dead_letter::{Loss, Replayed};
 use crate::observe::{self, Trace};
@@ -35,8 +36,26 @@ impl<M> Envelope<M> {
 
 /// All that is known about a message, as a chain of tickets. Most have none, or only their sender,
 /// whose cell is a ticket itself.
-#[derive(Clone, Default)]
-pub(crate) struct Meta(pub(crate) Option<Arc<dyn Ticket>>);
+#[derive(Clone)]
+pub(crate) enum Meta {
+    Ticket(Arc<dyn Ticket>),
+    /// An ask's ticket needs no `Arc`. `None` is the empty chain, which lives here to save a word.
+    Ask(Option<AskTicket>),
+}
+
+impl Default for Meta {
+    #[inline(always)]
+    fn default() -> Self {
+        Self::Ask(None)
+    }
+}
+
+impl From<Option<Arc<dyn Ticket>>> for Meta {
+    #[inline(always)]
+    fn from(ticket: Option<Arc<dyn Ticket>>) -> Self {
+        ticket.map_or_else(Self::default, Self::Ticket)
+    }
+}
 
 impl Meta {
     /// Signed by whoever is running, and within their trace.
@@ -49,23 +68,43 @@ impl Meta {
 
     #[inline(always)]
     pub(crate) fn signed() -> Self {
-        Self(current::actor(|actor| actor.sign()))
+        current::actor(|actor| actor.sign()).into()
     }
 
     pub(crate) fn ticketed(sender: Option<AnyRef>, inner: Arc<dyn Ticket>) -> Self {
-        Self(Some(match sender {
+        Self::Ticket(match sender {
             Some(sender) => Arc::new(Signed { sender, inner }),
             None => inner,
-        }))
+        })
     }
 
     #[inline(always)]
-    pub(crate) fn ticket(&self) -> Option<&Arc<dyn Ticket>> {
-        self.0.as_ref()
+    pub(crate) fn ticket(&self) -> Option<&dyn Ticket> {
+        match self {
+            Self::Ticket(ticket) => Some(&**ticket),
+            Self::Ask(ask) => ask.as_ref().map(|ask| ask as _),
+        }
+    }
+
+    /// The chain, for another ticket to wrap.
+    pub(crate) fn into_ticket(self) -> Option<Arc<dyn Ticket>> {
+        match self {
+            Self::Ticket(ticket) => Some(ticket),
+            Self::Ask(ask) => ask.map(|ask| Arc::new(ask) as _),
+        }
+    }
+
+    /// Whether somebody wants to hear what becomes of the message.
+    pub(crate) fn is_followed(&self) -> bool {
+        self.ticket()
+            .is_some_and(|ticket| ticket.admission() != Admission::Signed)
     }
 
     pub(crate) fn sender(&self) -> Option<AnyRef> {
-        self.0.clone()?.sender()
+        match self {
+            Self::Ticket(ticket) => ticket.clone().sender(),
+            Self::Ask(ask) => ask.as_ref()?.asker().cloned(),
+        }
     }
 
     pub(crate) fn sender_node(&self) -> Option<&Node> {
@@ -130,8 +169,8 @@ pub(crate) trait Ticket: Send + Sync + 'static {
 
     /// For an ask, a guard that keeps it open although its `Reply` is dropped, until it can be
     /// told the real cause.
-    fn hold_ask(self: Arc<Self>) -> Option<Box<dyn Send>> {
-        self.inner()?.clone().hold_ask()
+    fn hold_ask(&self) -> Option<HeldAsk> {
+        self.inner()?.hold_ask()
     }
 
     /// The message will not be handled.

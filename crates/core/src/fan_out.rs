@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 
 use crate::dead_letter::{Loss, Replayed};
-use crate::envelope::{Admission, Envelope, Meta, Ticket};
+use crate::envelope::{Envelope, Meta, Ticket};
 
 /// Shared by the copies of a message that had a ticket.
 struct Shared {
@@ -47,11 +47,12 @@ impl<M> Envelope<M> {
         let Self { message, meta } = self;
         let heir = clones.len();
         let followed = meta
-            .ticket()
-            .filter(|ticket| ticket.admission() != Admission::Signed);
+            .is_followed()
+            .then(|| meta.clone().into_ticket())
+            .flatten();
         let shared = followed.map(|original| {
             Arc::new(Shared {
-                original: original.clone(),
+                original,
                 not_lost: AtomicUsize::new(heir + 1),
             })
         });

@@ -23,22 +23,30 @@ pub(crate) fn is_tracing() -> bool {
 }
 
 /// Adds the sender's trace, if there is one, to a message that is being sent now.
-#[inline]
-pub(crate) fn traced(inner: Meta) -> Meta {
-    match is_tracing().then(Trace::here).flatten() {
-        Some(trace) => Meta(Some(Arc::new(Traced { inner, trace }))),
+#[inline(always)]
+pub(crate) fn traced(meta: Meta) -> Meta {
+    if is_tracing() { with_trace(meta) } else { meta }
+}
+
+#[inline(never)]
+fn with_trace(inner: Meta) -> Meta {
+    match Trace::here() {
+        Some(trace) => Meta::Ticket(Arc::new(Traced {
+            inner: inner.into_ticket(),
+            trace,
+        })),
         None => inner,
     }
 }
 
 struct Traced {
-    inner: Meta,
+    inner: Option<Arc<dyn Ticket>>,
     trace: Trace,
 }
 
 impl Ticket for Traced {
     fn inner(&self) -> Option<&Arc<dyn Ticket>> {
-        self.inner.ticket()
+        self.inner.as_ref()
     }
 
     fn admission(&self) -> Admission {

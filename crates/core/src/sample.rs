@@ -34,7 +34,7 @@ fn stamp() -> u64 {
 
 #[derive(Default)]
 struct Stopwatch {
-    inner: Meta,
+    inner: Option<Arc<dyn Ticket>>,
     /// Each is zero once it has been used, so that a message that is passed on counts once.
     sent: AtomicU64,
     begun: AtomicU64,
@@ -42,7 +42,7 @@ struct Stopwatch {
 
 impl Ticket for Stopwatch {
     fn inner(&self) -> Option<&Arc<dyn Ticket>> {
-        self.inner.ticket()
+        self.inner.as_ref()
     }
 
     fn admit(&self) -> Admission {
@@ -89,21 +89,19 @@ impl Stopwatches {
     #[cold]
     pub(crate) fn time(&self, inner: Meta) -> Meta {
         UNTIL_SAMPLE.set(ONE_IN - 1);
-        let pooled = inner
-            .ticket()
-            .is_none_or(|ticket| ticket.admission() == Admission::Signed);
+        let pooled = !inner.is_followed();
         let mut fresh = Stopwatch {
-            inner,
+            inner: inner.into_ticket(),
             sent: stamp().into(),
             begun: 0.into(),
         };
         // The pool holds on to what a stopwatch wraps, which only a sender can bear.
         if !pooled {
-            return Meta(Some(Arc::new(fresh)));
+            return Meta::Ticket(Arc::new(fresh));
         }
         let mut shard = self.0.mine().lock();
         let Some(pool) = &mut *shard else {
-            return fresh.inner;
+            return fresh.inner.into();
         };
         if let Some(idle) = pool.front_mut().and_then(Arc::get_mut) {
             std::mem::swap(idle, &mut fresh);
@@ -112,11 +110,11 @@ impl Stopwatches {
             pool.push_back(Arc::new(std::mem::take(&mut fresh)));
         } else {
             pool.rotate_left(1);
-            return fresh.inner;
+            return fresh.inner.into();
         }
         let stopwatch = pool.back().cloned();
         drop(shard);
-        Meta(stopwatch.map(|stopwatch| stopwatch as _))
+        stopwatch.map(|stopwatch| stopwatch as _).into()
     }
 
     pub(crate) fn close(&self) {

@@ -2,12 +2,13 @@
 
 mod deadline;
 mod error;
+mod hold;
 mod reply;
 mod slot;
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
+
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -19,7 +20,8 @@ use crate::{ActorPath, ActorSystem};
 pub(crate) use deadline::{Deadline, LONG_TIMEOUT, NUDGE_DELAY};
 pub use error::{AskError, AskFailure};
 pub use reply::Reply;
-use slot::Slot;
+pub(crate) use slot::{AskTicket, HeldAsk, Orphan};
+use slot::{Slot, State};
 
 /// Whom an ask went to.
 pub(crate) enum Address {
@@ -69,7 +71,7 @@ impl Address {
 #[must_use = "the request is sent, but its answer is lost unless this is awaited"]
 pub struct Ask<T> {
     /// Gone once the outcome is taken.
-    slot: Option<Arc<Slot<T>>>,
+    slot: Option<Slot<T>>,
     target: Address,
     deadline: Deadline,
 }
@@ -84,15 +86,13 @@ impl<T: Send + 'static> Ask<T> {
         let asker = current::actor(|actor| actor.share());
         let asks_itself =
             matches!((&asker, &target), (Some(asker), Address::Actor(target)) if asker == target);
-        let slot = Arc::new(Slot::new(asker));
+        let [slot, reply, ticket] = Slot::new(asker, State::default(), None);
         let deadline = Deadline::of(target.system());
         if asks_itself {
             slot.fail(AskFailure::SelfAsk);
         } else {
-            post(
-                make(Reply::new(slot.clone())),
-                traced(Meta(Some(slot.clone()))),
-            );
+            let meta = traced(Meta::Ask(Some(AskTicket(ticket.erase()))));
+            post(make(Reply { slot: Some(reply) }), meta);
         }
         Self {
             slot: Some(slot),
@@ -120,28 +120,29 @@ impl<T: Send + 'static> Future for Ask<T> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        let slot = this
-            .slot
-            .as_ref()
-            .expect("an ask was polled after it ended");
+        let slot = this.slot.take().expect("an ask was polled after it ended");
         let outcome = match slot.poll(cx.waker()) {
-            Poll::Ready(outcome) => outcome,
-            Poll::Pending => {
+            Ok(outcome) => outcome,
+            Err(slot) => {
                 let system = this.target.system();
-                std::task::ready!(this.deadline.poll(system, cx));
+                if this.deadline.poll(system, cx).is_pending() {
+                    this.slot = Some(slot);
+                    return Poll::Pending;
+                }
                 slot.abandon(system)
                     .unwrap_or(Err(AskFailure::Timeout(this.deadline.timeout(system))))
             }
         };
-        this.slot = None;
         Poll::Ready(outcome.map_err(|failure| this.error(failure)))
     }
 }
 
+impl<T> Unpin for Ask<T> {}
+
 impl<T> Drop for Ask<T> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(slot) = &self.slot {
+        if let Some(slot) = self.slot.take() {
             slot.abandon(self.target.system());
         }
     }

@@ -1,5 +1,4 @@
 use std::fmt;
-use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -22,50 +21,35 @@ use super::slot::Slot;
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 pub struct Reply<T> {
-    slot: Option<Arc<Slot<T>>>,
-    /// `Drop` cannot ask for the bounds that this needs.
-    on_drop: fn(Arc<Slot<T>>),
-}
-
-impl<T: Send + 'static> Reply<T> {
-    #[inline]
-    pub(super) fn new(slot: Arc<Slot<T>>) -> Self {
-        Self {
-            slot: Some(slot),
-            on_drop: Slot::drop_reply,
-        }
-    }
+    pub(super) slot: Option<Slot<T>>,
 }
 
 impl<T> Reply<T> {
     /// A reply that nobody waits for. Sending on it does nothing.
     pub fn detached() -> Self {
-        Self {
-            slot: None,
-            on_drop: drop,
-        }
+        Self { slot: None }
     }
 
     /// Answers. If the asker has given up, the answer is dropped and counted as late.
     #[inline]
     pub fn send(mut self, value: T) {
         if let Some(slot) = self.slot.take() {
-            slot.settle(Ok(value));
+            slot.answer(value);
         }
     }
 
     /// Whether the asker still waits. Costly work for nobody can be skipped.
     pub fn is_awaited(&self) -> bool {
-        self.slot.as_ref().is_some_and(|slot| slot.is_awaited())
+        self.slot
+            .as_ref()
+            .is_some_and(|slot| slot.with(|state, _| state.is_awaited()))
     }
 }
 
 impl<T> Clone for Reply<T> {
     fn clone(&self) -> Self {
-        self.slot.iter().for_each(|slot| slot.add_reply());
         Self {
-            slot: self.slot.clone(),
-            on_drop: self.on_drop,
+            slot: self.slot.as_ref().map(Slot::clone_reply),
         }
     }
 }
@@ -74,7 +58,7 @@ impl<T> Drop for Reply<T> {
     #[inline]
     fn drop(&mut self) {
         if let Some(slot) = self.slot.take() {
-            (self.on_drop)(slot);
+            slot.drop_reply();
         }
     }
 }

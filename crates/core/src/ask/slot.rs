@@ -3,146 +3,193 @@
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 
-use quillon_mailbox::Lock;
-
-use super::{AskFailure, Reply};
+use super::AskFailure;
+use super::hold::Hold;
 use crate::cell::Node;
 use crate::dead_letter::Loss;
 use crate::envelope::Ticket;
-use crate::scheduler::{Orphan, current};
+use crate::scheduler::current;
 use crate::{ActorSystem, AnyRef, Reason};
 
-pub(super) struct Slot<T>(Lock<Inner<T>>, Option<AnyRef>);
-
-struct Inner<T> {
-    state: State<T>,
+pub(super) struct State {
+    phase: Phase,
     /// The copies of the `Reply` that could still answer.
     replies: usize,
 }
 
-enum State<T> {
+enum Phase {
     Waiting(Option<Waker>),
-    Ready(Result<T, AskFailure>),
+    Answered,
+    Failed(Box<AskFailure>),
     /// The asker has gone; a reply now is late.
     Abandoned(ActorSystem),
     Over,
 }
 
+impl Default for State {
+    #[inline]
+    fn default() -> Self {
+        Self {
+            phase: Phase::Waiting(None),
+            replies: 1,
+        }
+    }
+}
+
+impl State {
+    #[inline]
+    pub(super) fn is_awaited(&self) -> bool {
+        matches!(self.phase, Phase::Waiting(_))
+    }
+
+    /// Ends the wait. The phase that this returns is to be [left](Phase::leave) outside the lock.
+    #[inline]
+    fn settle(&mut self, outcome: Phase) -> Phase {
+        mem::replace(&mut self.phase, outcome)
+    }
+
+    #[inline]
+    fn take<T>(&mut self, value: &mut Option<T>) -> Option<Result<T, AskFailure>> {
+        match &self.phase {
+            Phase::Answered => value.take().map(Ok),
+            Phase::Failed(failure) => Some(Err((**failure).clone())),
+            _ => None,
+        }
+    }
+}
+
+impl Phase {
+    #[inline]
+    fn leave(self) {
+        match self {
+            Self::Waiting(Some(asker)) => asker.wake(),
+            Self::Abandoned(system) => _ = system.0.counters.late_replies.fetch_add(1, Relaxed),
+            _ => {}
+        }
+    }
+}
+
+/// The asker's end, and each `Reply`'s.
+pub(super) type Slot<T> = Hold<Option<T>>;
+
 impl<T> Slot<T> {
     #[inline]
-    pub(super) fn new(asker: Option<AnyRef>) -> Self {
-        Self(
-            Lock::new(Inner {
-                state: State::Waiting(None),
-                replies: 1,
-            }),
-            asker,
-        )
+    pub(super) fn answer(self, answer: T) {
+        let mut answer = Some(answer);
+        let left = self.try_finish(|state, value| {
+            Some(match state.phase {
+                Phase::Waiting(_) => {
+                    mem::swap(value, &mut answer);
+                    state.settle(Phase::Answered)
+                }
+                Phase::Abandoned(_) => state.settle(Phase::Over),
+                _ => Phase::Over,
+            })
+        });
+        left.into_iter().for_each(Phase::leave);
     }
 
+    /// The outcome; or with none yet, the slot again.
     #[inline]
-    pub(super) fn settle(&self, outcome: Result<T, AskFailure>) {
-        let mut inner = self.0.lock();
-        let next = match &inner.state {
-            State::Waiting(_) => State::Ready(outcome),
-            State::Abandoned(system) if outcome.is_ok() => {
-                system.0.counters.late_replies.fetch_add(1, Relaxed);
-                State::Over
+    pub(super) fn poll(self, waker: &Waker) -> Result<Result<T, AskFailure>, Self> {
+        let mut stale = None;
+        self.try_finish(|state, value| match &mut state.phase {
+            Phase::Waiting(asker) => {
+                stale = asker.replace(waker.clone());
+                None
             }
-            _ => return drop(inner),
-        };
-        let before = mem::replace(&mut inner.state, next);
-        drop(inner);
-        if let State::Waiting(Some(asker)) = before {
-            asker.wake();
-        }
-    }
-
-    #[cold]
-    pub(super) fn fail(&self, failure: AskFailure) {
-        self.settle(Err(failure));
-    }
-
-    #[inline]
-    pub(super) fn poll(&self, waker: &Waker) -> Poll<Result<T, AskFailure>> {
-        let mut inner = self.0.lock();
-        if let State::Waiting(asker) = &mut inner.state {
-            let stale = asker.replace(waker.clone());
-            drop((inner, stale));
-            return Poll::Pending;
-        }
-        match mem::replace(&mut inner.state, State::Over) {
-            State::Ready(outcome) => Poll::Ready(outcome),
-            _ => unreachable!("only the asker leaves `Ready`, and it polls no more after that"),
-        }
+            _ => state.take(value),
+        })
     }
 
     /// Stops waiting. Returns the outcome if there is one after all.
     #[cold]
-    pub(super) fn abandon(&self, system: &ActorSystem) -> Option<Result<T, AskFailure>> {
-        let mut inner = self.0.lock();
-        let waiting = matches!(inner.state, State::Waiting(_));
-        let next = if waiting {
-            State::Abandoned(system.clone())
-        } else {
-            State::Over
-        };
-        let before = mem::replace(&mut inner.state, next);
-        drop(inner);
-        if let State::Ready(outcome) = before {
-            Some(outcome)
-        } else {
-            None
-        }
-    }
-
-    pub(super) fn add_reply(&self) {
-        self.0.lock().replies += 1;
-    }
-
-    /// Whether somebody still waits for the answer.
-    pub(super) fn is_awaited(&self) -> bool {
-        matches!(self.0.lock().state, State::Waiting(_))
+    pub(super) fn abandon(self, system: &ActorSystem) -> Option<Result<T, AskFailure>> {
+        let abandon = |state: &mut State| state.settle(Phase::Abandoned(system.clone()));
+        self.with(|state, value| {
+            (
+                state.is_awaited().then(|| abandon(state)),
+                state.take(value),
+            )
+        })
+        .1
     }
 }
 
-impl<T: Send + 'static> Slot<T> {
-    pub(super) fn drop_reply(self: Arc<Self>) {
-        let mut inner = self.0.lock();
-        inner.replies -= 1;
-        let orphaned = inner.replies == 0 && matches!(inner.state, State::Waiting(_));
-        drop(inner);
+impl<V> Hold<V> {
+    #[cold]
+    pub(super) fn fail(&self, failure: AskFailure) {
+        let mut failed = Some(Phase::Failed(Box::new(failure)));
+        let left = self.with(|state, _| {
+            failed
+                .take_if(|_| state.is_awaited())
+                .map(|it| state.settle(it))
+        });
+        left.into_iter().for_each(Phase::leave);
+    }
+
+    /// Another hold that could answer.
+    pub(super) fn clone_reply(&self) -> Self {
+        self.with(|state, _| state.replies += 1);
+        self.clone()
+    }
+
+    pub(super) fn drop_reply(self) {
+        let orphaned = self.with(|state, _| {
+            state.replies -= 1;
+            state.replies == 0 && state.is_awaited()
+        });
+        let mut orphan = orphaned.then(|| Orphan(self.erase()));
         // A failing handler drops its reply before its error is known, and the error says more.
-        if orphaned && current::shift(|shift| shift.adopt(self.clone())).is_none() {
-            self.give_up();
-        }
+        current::shift(|shift| orphan.take().map(|orphan| shift.adopt(orphan)));
     }
 }
 
-impl<T: Send> Orphan for Slot<T> {
-    fn give_up(&self) {
-        self.fail(AskFailure::ReplyDropped);
+/// An ask whose last `Reply` is gone. Dropping this fails it, unless something else has.
+pub(crate) struct Orphan(Hold<()>);
+
+impl Drop for Orphan {
+    fn drop(&mut self) {
+        self.0.fail(AskFailure::ReplyDropped);
     }
 }
 
-impl<T: Send + 'static> Ticket for Slot<T> {
+/// The envelope's end.
+#[derive(Clone)]
+pub(crate) struct AskTicket(pub(super) Hold<()>);
+
+impl AskTicket {
+    pub(crate) fn asker(&self) -> Option<&AnyRef> {
+        self.0.asker()
+    }
+}
+
+/// Counts as a `Reply`, so that the ask stays open.
+pub(crate) struct HeldAsk(Option<Hold<()>>);
+
+impl Drop for HeldAsk {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Hold::drop_reply);
+    }
+}
+
+impl Ticket for AskTicket {
     fn sender(self: Arc<Self>) -> Option<AnyRef> {
-        self.1.clone()
+        self.asker().cloned()
     }
 
     fn sender_node(&self) -> Option<&Node> {
-        self.1.as_ref().map(AnyRef::node)
+        self.asker().map(AnyRef::node)
     }
 
-    fn hold_ask(self: Arc<Self>) -> Option<Box<dyn Send>> {
-        self.add_reply();
-        Some(Box::new(Reply::new(self)))
+    fn hold_ask(&self) -> Option<HeldAsk> {
+        Some(HeldAsk(Some(self.0.clone_reply())))
     }
 
     fn lost(&self, loss: &Loss<'_>) {
-        self.fail(match (loss.reason, loss.error) {
+        self.0.fail(match (loss.reason, loss.error) {
             (Reason::Stopped | Reason::Cancelled, _) => AskFailure::Stopped,
             (Reason::HandlerFailed | Reason::RetriesExhausted, Some(error)) => {
                 AskFailure::HandlerFailed(error.clone())

@@ -36,7 +36,7 @@ pub(crate) struct Cell<M> {
 pub(crate) struct Sleeper {
     pub(crate) task: Task,
     /// The next message often comes from the same actor, and can then reuse this reference.
-    pub(crate) last_sender: Meta,
+    pub(crate) last_sender: Option<Arc<dyn Ticket>>,
 }
 
 type Vacancy<'a, M> = quillon_mailbox::Vacancy<'a, Envelope<M>, Sleeper>;
@@ -79,10 +79,10 @@ impl<M: Send + 'static> Cell<M> {
     pub(crate) fn fill_signed(&self, mut vacancy: Vacancy<'_, M>, message: M) {
         // Nothing here unwinds; saying so spares the message a place on the stack.
         let message = ManuallyDrop::new(message);
-        let meta = Meta(current::actor(|actor| {
+        let meta = Meta::from(current::actor(|actor| {
             let last = vacancy
                 .consumer()
-                .and_then(|it| it.last_sender.0.take_if(|last| actor.is(last)));
+                .and_then(|it| it.last_sender.take_if(|last| actor.is(last)));
             last.unwrap_or_else(|| actor.sign())
         }));
         self.node.rouse(vacancy.fill(Envelope {

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tracing::Span;
 
 use super::{Family, Sleeper};
-use crate::envelope::Meta;
+use crate::envelope::Ticket;
 use crate::refs::AnyRef;
 use crate::scheduler::Task;
 use crate::{ActorError, ActorPath, ActorSystem, Directive, Supervision};
@@ -181,7 +181,7 @@ impl Node {
 
     /// `_unused` is only dropped: here, to keep that code out of every sender.
     #[inline(never)]
-    fn resume(&self, task: Task, _unused: Meta) {
+    fn resume(&self, task: Task, _unused: Option<Arc<dyn Ticket>>) {
         self.schedule(task);
     }
 

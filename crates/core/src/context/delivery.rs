@@ -1,7 +1,6 @@
 //! The accounts of the current message: it is begun once, and then handled, passed on or lost.
 
 use std::mem;
-use std::sync::Arc;
 
 use super::{Context, Detour, Duty, Pause};
 use crate::envelope::{Admission, Envelope, Meta, Ticket};
@@ -16,10 +15,11 @@ impl<A: Actor> Context<A> {
     pub(super) fn begin(&mut self, meta: Meta, shift: &Shift) -> bool {
         shift.count_step();
         self.meta = meta;
-        self.admission = self
-            .meta
-            .ticket()
-            .map_or(Admission::Signed, |ticket| ticket.admit());
+        self.admission = match &self.meta {
+            Meta::Ask(None) => Admission::Signed,
+            Meta::Ask(Some(_)) => Admission::Plain,
+            Meta::Ticket(ticket) => ticket.admit(),
+        };
         if self.admission != Admission::Withdrawn {
             shift.meter.delivered.add(1);
             self.duty = Duty::Handling;
@@ -60,8 +60,10 @@ impl<A: Actor> Context<A> {
     #[inline(always)]
     pub(crate) fn finish(&mut self) {
         self.duty = Duty::None;
-        if self.admission != Admission::Signed || self.careful {
-            self.let_go().ticket().inspect(|ticket| ticket.handled());
+        if (self.admission != Admission::Signed || self.careful)
+            && let Meta::Ticket(ticket) = self.let_go()
+        {
+            ticket.handled();
         }
     }
 
@@ -86,7 +88,7 @@ impl<A: Actor> Context<A> {
         self.duty = Duty::PassedOn;
         let sender = match mem::replace(&mut self.admission, Admission::Signed) {
             Admission::Signed => self.meta.clone(),
-            _ => Meta(self.meta.sender().map(|sender| sender.0 as _)),
+            _ => self.meta.sender().map(|sender| sender.0 as _).into(),
         };
         Envelope {
             message,
@@ -99,7 +101,7 @@ impl<A: Actor> Context<A> {
         (self.duty != Duty::None).then_some(&self.meta)
     }
 
-    pub(crate) fn ticket(&self) -> Option<&Arc<dyn Ticket>> {
+    pub(crate) fn ticket(&self) -> Option<&dyn Ticket> {
         self.meta()?.ticket()
     }
 

@@ -67,7 +67,9 @@ impl<A: Actor> Context<A> {
                 .trim_later(Arc::downgrade(&self.myself.0) as _);
         }
         // The runner took the last one out when it parked the last actor.
-        mem::forget(shift.last_sender.replace(mem::take(&mut self.meta)));
+        if let Meta::Ticket(sender) = mem::take(&mut self.meta) {
+            mem::forget(shift.last_sender.replace(Some(sender)));
+        }
         wait(shift, Wait::Mail)
     }
 

@@ -132,9 +132,7 @@ impl ActorSystem {
         loss: Loss<'_>,
     ) {
         let (exit, events) = (&self.0.exit, &self.0.events);
-        let ticket = meta
-            .ticket()
-            .filter(|ticket| ticket.admission() != Admission::Signed);
+        let ticket = meta.ticket().filter(|_| meta.is_followed());
         if let Some(ticket) = ticket {
             if ticket.is_echo() {
                 exit.echoes_lost.fetch_add(1, Relaxed);
@@ -146,7 +144,7 @@ impl ActorSystem {
         }
         exit.by_reason[loss.reason as usize].fetch_add(1, Relaxed);
 
-        let asked = ticket.and_then(|ticket| ticket.clone().hold_ask());
+        let asked = ticket.and_then(|ticket| ticket.hold_ask());
         // A subscriber that loses a message for each letter must not hear of those too.
         let publish = events.has_subscribers::<DeadLetter>()
             && !(IN_ECHO.is_set() && IN_ECHO.with(|echo| *echo));

@@ -34,7 +34,7 @@ pub use meter::Histogram;
 pub(crate) use meter::Meters;
 use monitor::Monitor;
 pub(crate) use sharded::Sharded;
-pub(crate) use shift::{Orphan, Shift, Wait};
+pub(crate) use shift::{Shift, Wait};
 
 /// An actor's future, and with it the right to poll it.
 pub(crate) type Task = Pin<Box<dyn Run>>;

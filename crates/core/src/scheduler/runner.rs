@@ -5,6 +5,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use tokio::task::coop;
+
 use super::lanes::{Next, Seat};
 use super::{Scheduler, Shift};
 
@@ -40,7 +42,12 @@ fn slice(shift: &Shift, seat: Seat, cx: &mut Context<'_>) -> Poll<ControlFlow<()
                 true
             }
             Next::Plenty => false,
-            Next::Asleep => return Poll::Pending,
+            Next::Asleep => {
+                if shift.was_busy() {
+                    use_up_budget(cx);
+                }
+                return Poll::Pending;
+            }
             Next::Dismissed => return Poll::Ready(ControlFlow::Break(())),
         };
         if lanes.recruit(seat.lane) {
@@ -55,5 +62,16 @@ fn slice(shift: &Shift, seat: Seat, cx: &mut Context<'_>) -> Poll<ControlFlow<()
             lanes.set_running(seat.lane, false);
             return Poll::Ready(ControlFlow::Continue(()));
         }
+    }
+}
+
+/// Tells tokio that this poll did a full share of work. It then queues the task that we woke,
+/// typically a sender waiting for room, on this worker, where it would otherwise wake a second
+/// worker every other round and have the two of us take turns across cores.
+#[cold]
+fn use_up_budget(cx: &mut Context<'_>) {
+    // tokio's budget is 128; the bound only matters on a task that has none.
+    for _ in (0..128).take_while(|_| coop::has_budget_remaining()) {
+        let _ = coop::poll_proceed(cx).map(|unit| unit.made_progress());
     }
 }

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::meter::Meter;
 use super::{Scheduler, current};
-use crate::envelope::Meta;
+use crate::ask::Orphan;
+use crate::envelope::Ticket;
 
 /// How long a runner keeps its thread before other actors, tasks and timers get a turn.
 const SLICE: Duration = Duration::from_micros(50);
@@ -25,11 +26,6 @@ pub(crate) enum Wait {
     Turn,
 }
 
-/// An ask whose last `Reply` a handler dropped. Whether that handler failed is not known yet.
-pub(crate) trait Orphan: Send + Sync {
-    fn give_up(&self);
-}
-
 pub(crate) struct Shift {
     pub(super) scheduler: Arc<Scheduler>,
     lane: Option<usize>,
@@ -38,9 +34,9 @@ pub(crate) struct Shift {
     steps_left: Cell<u32>,
     stride: Cell<u32>,
     slice: Cell<Slice>,
-    orphans: RefCell<Vec<Arc<dyn Orphan>>>,
+    orphans: RefCell<Vec<Orphan>>,
     /// The sender of the last message, on its way to the mailbox of an actor that goes idle.
-    pub(crate) last_sender: Cell<Meta>,
+    pub(crate) last_sender: Cell<Option<Arc<dyn Ticket>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -78,6 +74,11 @@ impl Shift {
     pub(super) fn lane_of(&self, scheduler: &Scheduler) -> Option<usize> {
         self.lane
             .filter(|_| std::ptr::eq(&*self.scheduler, scheduler))
+    }
+
+    /// Whether this slice has had many steps: some dozens.
+    pub(super) fn was_busy(&self) -> bool {
+        self.stride.get() == LONGEST_STRIDE
     }
 
     /// Counts a step: a message or a turn. False once the slice is over.
@@ -121,17 +122,14 @@ impl Shift {
 
     /// Keeps the orphan until the handler has ended or paused, and any failure has been told to the
     /// asker. Using up the steps has the next one see to it.
-    pub(crate) fn adopt(&self, orphan: Arc<dyn Orphan>) {
+    pub(crate) fn adopt(&self, orphan: Orphan) {
         self.orphans.borrow_mut().push(orphan);
         self.steps_left.set(0);
     }
 
     pub(super) fn settle_orphans(&self) {
         if !self.orphans.borrow().is_empty() {
-            self.orphans
-                .take()
-                .iter()
-                .for_each(|orphan| orphan.give_up());
+            drop(self.orphans.take());
         }
     }
 }

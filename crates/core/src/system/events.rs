@@ -49,7 +49,7 @@ impl ActorSystem {
                     message,
                     meta: ticket
                         .clone()
-                        .map_or_else(|| Meta::here(None), |echo| Meta(Some(echo))),
+                        .map_or_else(|| Meta::here(None), Meta::Ticket),
                 });
             }
         })
