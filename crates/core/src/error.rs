@@ -45,8 +45,9 @@ impl<E: Into<BoxError> + 'static> From<E> for ActorError {
 }
 
 impl ActorError {
+    /// The error for a panic that was caught outside a handler.
     #[cold]
-    pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+    pub fn from_panic(payload: Box<dyn Any + Send>) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied());
         Self(Arc::new(Kind::Panic(

@@ -120,7 +120,29 @@ impl<A: Actor> Context<A> {
     /// The handler did not return `Ok`: its message, if it still has one, becomes a dead letter.
     #[cold]
     pub(crate) fn fail_message(&mut self, reason: Reason, error: &ActorError, attempts: u32) {
-        let kept = self.existing_extras().and_then(|extras| extras.kept.take());
+        self.lose_message(None, reason, error, attempts, false);
+    }
+
+    /// Fails the current message, and its ask, without failing the actor: no retry, no supervision.
+    /// The letter holds `message`, or else the [kept](crate::SpawnOptions::keep_failed) copy.
+    /// `in_doubt` says that it may have taken effect.
+    #[cold]
+    pub fn reject(&mut self, message: Option<A::Message>, error: &ActorError, in_doubt: bool) {
+        self.lose_message(message, Reason::HandlerFailed, error, 1, in_doubt);
+    }
+
+    fn lose_message(
+        &mut self,
+        message: Option<A::Message>,
+        reason: Reason,
+        error: &ActorError,
+        attempts: u32,
+        in_doubt: bool,
+    ) {
+        let mut kept = self.existing_extras().and_then(|extras| extras.kept.take());
+        if message.is_some() {
+            discard(mem::replace(&mut kept, message));
+        }
         let meta = self.let_go();
         if mem::replace(&mut self.duty, Duty::None) != Duty::Handling {
             return discard(kept);
@@ -130,7 +152,8 @@ impl<A: Actor> Context<A> {
         } else {
             reason
         };
-        let loss = self.myself.0.loss(reason).error(error).attempts(attempts);
+        let mut loss = self.myself.0.loss(reason).error(error).attempts(attempts);
+        loss.in_doubt = in_doubt;
         self.system().lose(kept, meta, loss);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use scoped_tls_hkt::scoped_thread_local;
+use uuid::Uuid;
 
 use super::announce::Announcer;
 use super::{DeadLetter, DeadLetterSink, Detail, Letter, Payload, Reason, Value, clean_error_text};
@@ -40,6 +41,9 @@ pub(crate) struct Loss<'a> {
     pub(crate) reason: Reason,
     pub(crate) error: Option<&'a ActorError>,
     pub(crate) attempts: Option<u32>,
+    pub(crate) in_doubt: bool,
+    /// The id under which the letter is stored already.
+    pub(crate) parked: Option<&'a Uuid>,
 }
 
 impl<'a> Loss<'a> {
@@ -49,6 +53,8 @@ impl<'a> Loss<'a> {
             reason,
             error: None,
             attempts: None,
+            in_doubt: false,
+            parked: None,
         }
     }
 
@@ -105,6 +111,23 @@ impl ActorSystem {
         );
     }
 
+    /// Like [`dead_letter`](Self::dead_letter), for a message that was tried and failed. If it is
+    /// `parked` already, the letter has that id, and is counted, published and logged but not stored
+    /// again.
+    pub fn failed_letter<M: Send + 'static>(
+        &self,
+        recipient: &ActorPath,
+        message: M,
+        reason: Reason,
+        error: &ActorError,
+        attempts: u32,
+        parked: Option<Uuid>,
+    ) {
+        let mut loss = Loss::new(recipient, reason).error(error).attempts(attempts);
+        loss.parked = parked.as_ref();
+        self.lose(Some(message), Meta::here(None), loss);
+    }
+
     /// `message` is `None` if a handler consumed it.
     #[inline]
     pub(crate) fn lose<M: Send + 'static>(
@@ -151,7 +174,7 @@ impl ActorSystem {
         let exhausted = loss.reason == Reason::RetriesExhausted;
         if exit.sink.is_some() || publish || exhausted {
             let letter = self.write_letter(message_type, capture(), meta, loss, asked.is_some());
-            if let Some(sink) = &exit.sink {
+            if let Some(sink) = exit.sink.as_ref().filter(|_| loss.parked.is_none()) {
                 let _ = catch(|| sink.capture(&letter));
             }
             if publish {
@@ -197,13 +220,13 @@ impl ActorSystem {
             });
         let sender = meta.sender_node().map(|sender| sender.path());
         DeadLetter(Arc::new(Letter {
-            id: DeadLetter::next_id(),
+            id: loss.parked.copied().unwrap_or_else(DeadLetter::next_id),
             recipient: loss.recipient.clone(),
             sender: sender.or_else(|| meta.replayed()?.sender.as_ref()).cloned(),
             reason: loss.reason,
             message_type,
             payload: value.map_or_else(degraded, Payload::Captured),
-            in_doubt: asked || loss.error.is_some_and(ActorError::is_cancellation),
+            in_doubt: asked || loss.in_doubt || loss.error.is_some_and(ActorError::is_cancellation),
             detail,
         }))
     }
