@@ -330,6 +330,32 @@ macro_rules! spawn_methods {
             )
         }
 
+        /// Starts an actor from its one value, for state that cannot be built again, such as a
+        /// connection. Where supervision would restart it, it stops.
+        pub fn spawn_once<C: Actor>(
+            &self,
+            name: impl AsRef<str>,
+            actor: C,
+        ) -> Result<ActorRef<C::Message>, SpawnError> {
+            self.spawn_once_with(name, SpawnOptions::new(), actor)
+        }
+
+        /// Like [`spawn_once`](Self::spawn_once), with options.
+        pub fn spawn_once_with<C: Actor>(
+            &self,
+            name: impl AsRef<str>,
+            mut options: SpawnOptions<C::Message>,
+            actor: C,
+        ) -> Result<ActorRef<C::Message>, SpawnError> {
+            let supervision = options.deployment.supervision.take().unwrap_or_default();
+            let options = options.supervision(supervision.max_restarts(0, Default::default()));
+            let mut actor = Some(actor);
+            let spent = "an actor from `spawn_once` cannot restart";
+            self.spawn_try_with(name, options, move || {
+                std::future::ready(actor.take().ok_or(spent))
+            })
+        }
+
         /// Starts a router, which is an actor like any other.
         pub fn spawn_router<M: Send + 'static>(
             &self,

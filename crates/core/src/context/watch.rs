@@ -12,6 +12,28 @@ use crate::{Actor, ActorPath, ActorRef};
 ///
 /// A watcher gets it in [`Actor::on_terminated`], after all that the stopped actor sent it. One is
 /// also published on the event stream for every actor.
+///
+/// ```
+/// # use quillon_core::*;
+/// struct Minder { worker: ActorRef<u32> }
+///
+/// impl Actor for Minder {
+///     type Message = ();
+/// #   async fn handle(&mut self, (): (), _: &mut Context<Self>) -> ActorResult { Ok(()) }
+///
+///     async fn started(&mut self, ctx: &mut Context<Self>) -> ActorResult {
+///         ctx.watch(&self.worker);
+///         Ok(())
+///     }
+///
+///     async fn on_terminated(&mut self, notice: Terminated, ctx: &mut Context<Self>) -> ActorResult {
+///         if notice.is(&self.worker) {
+///             ctx.stop();
+///         }
+///         Ok(())
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Terminated(pub(crate) AnyRef);
 

@@ -7,6 +7,15 @@ use crate::ActorPath;
 use crate::scheduler::current;
 
 /// A message that was handed back. It is no dead letter: the sender has it.
+///
+/// ```
+/// # use quillon_core::*;
+/// # fn run(first: ActorRef<u32>, spare: ActorRef<u32>) {
+/// if let Err(refused) = first.try_tell(7) {
+///     spare.tell(refused.into_message());
+/// }
+/// # }
+/// ```
 pub struct SendError<M> {
     /// Locked only so that the error is `Sync`, and so works with `?`, for every message.
     message: Mutex<M>,

@@ -8,6 +8,12 @@ use crate::unwind::catch;
 use crate::{ActorError, ActorRef};
 
 /// How a [`Router`](crate::Router) chooses where a message goes.
+///
+/// ```
+/// struct Order { customer: u64 }
+///
+/// let by_customer = quillon_core::Routing::consistent_hash(|order: &Order| order.customer);
+/// ```
 pub struct Routing<M>(Logic<M>);
 
 enum Logic<M> {

@@ -144,3 +144,22 @@ async fn a_child_that_is_stopped_in_backoff_stays_stopped() {
         kit.expect_dead_letter(Reason::Stopped).await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_actor_spawned_from_one_value_can_resume_but_stops_instead_of_restarting() {
+    let kit = TestKit::new();
+    let (notes, failures) = (kit.probe(), kit.events::<ActorFailed>());
+    let resume = SpawnOptions::new().supervision(Supervision::resume());
+    let resuming = kit
+        .spawn_once_with("a", resume, Puppet(notes.recipient()))
+        .unwrap();
+    resuming.tell(Cue::Fail);
+    resuming.tell(Cue::Note(1));
+    notes.expect(1).await;
+
+    let actor = kit.spawn_once("b", Puppet(notes.recipient())).unwrap();
+    actor.tell(Cue::Fail);
+    kit.expect_terminated(&actor).await;
+    let directives = Vec::from_iter(failures.drain().iter().map(|it| it.directive));
+    assert_eq!(directives, [Directive::Resume, Directive::Stop]);
+}
