@@ -36,6 +36,7 @@
 //! | `sqlite` | yes | the embedded journal database |
 //! | `admin` | no | HTTP endpoints for metrics, health and the dead-letter queue |
 //! | `bincode` | no | [`Codec::Bincode`] |
+//! | `testkit` | no | probes, virtual time and leak checks, as `quillon::testkit` |
 
 mod builder;
 mod journal;
@@ -53,6 +54,8 @@ pub use quillon_core::*;
 pub use quillon_deadletters as dead_letters;
 #[cfg(feature = "sqlite")]
 pub use quillon_sqlite as sqlite;
+#[cfg(feature = "testkit")]
+pub use quillon_testkit as testkit;
 pub use settings::Settings;
 pub use uuid::Uuid;
 
@@ -65,8 +68,9 @@ pub mod prelude {
         Store,
     };
     pub use crate::{
-        Actor, ActorError, ActorPath, ActorRef, ActorResult, ActorSystem, ActorSystemExt, Context,
-        DeadLetter, Durable, JournalOptions, Mailbox, Overflow, Payload, Reason, Recipient, Reply,
-        SpawnOptions, Supervision, SystemOptions, Terminated,
+        Actor, ActorError, ActorPath, ActorRef, ActorResult, ActorSystem, ActorSystemExt, Backoff,
+        Context, DeadLetter, Directive, Durable, Entities, JournalOptions, Mailbox, Overflow,
+        Payload, Reason, Recipient, Reply, Retry, Router, Routing, SpawnOptions, Supervision,
+        SystemOptions, Terminated,
     };
 }

@@ -5,3 +5,31 @@ mod dead_letters {}
 
 #[doc = include_str!("../../../docs/serialization.md")]
 mod serialization {}
+
+#[doc = include_str!("../../../docs/actors.md")]
+mod actors {}
+
+#[doc = include_str!("../../../docs/coming-from.md")]
+mod coming_from {}
+
+#[doc = include_str!("../../../docs/events.md")]
+mod events {}
+
+#[doc = include_str!("../../../docs/mailboxes.md")]
+mod mailboxes {}
+
+#[doc = include_str!("../../../docs/routers.md")]
+mod routers {}
+
+#[doc = include_str!("../../../docs/shutdown.md")]
+mod shutdown {}
+
+#[doc = include_str!("../../../docs/supervision.md")]
+mod supervision {}
+
+#[cfg(feature = "testkit")]
+#[doc = include_str!("../../../docs/testing.md")]
+mod testing {}
+
+#[doc = include_str!("../../../docs/timers.md")]
+mod timers {}

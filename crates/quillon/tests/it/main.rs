@@ -11,3 +11,7 @@ mod parking;
 mod replay;
 mod sanitizer;
 mod serialization;
+#[cfg(unix)]
+mod signals;
+#[cfg(feature = "testkit")]
+mod testkit;
