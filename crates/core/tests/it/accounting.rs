@@ -187,6 +187,9 @@ async fn run(setups: Vec<Setup>, steps: Vec<Step>, options: SystemOptions) {
     let mut actors: Vec<_> = (0..ACTORS).map(|n| spawn(n).unwrap()).collect();
     let pool =
         Router::pool_with(Routing::smallest_mailbox(), setups[0].options(), factory()).size(2);
+    // With a bound of its own, the pool holds a message while it waits for room in a routee.
+    let bound = Mailbox::bounded(setups[2].capacity.unwrap_or(usize::MAX));
+    let pool = pool.options(SpawnOptions::new().mailbox(bound));
     let group = Router::group(Routing::round_robin(), actors.clone());
     let (pool, group) = (
         system.spawn_router("pool", pool),
