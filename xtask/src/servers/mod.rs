@@ -32,13 +32,23 @@ struct Need {
 /// Starts the program that was found, and gives the address at which it now answers.
 type Start = fn(&Path) -> Result<(Server, String)>;
 
-const NEEDS: &[Need] = &[Need {
-    suite: "PostgreSQL",
-    package: "postgresql",
-    variable: "QUILLON_TEST_POSTGRES_URL",
-    find: postgres::find,
-    start: Some(postgres::start),
-}];
+const NEEDS: &[Need] = &[
+    Need {
+        suite: "PostgreSQL",
+        package: "postgresql",
+        variable: "QUILLON_TEST_POSTGRES_URL",
+        find: postgres::find,
+        start: Some(postgres::start),
+    },
+    Need {
+        suite: "Prometheus",
+        package: "prometheus",
+        variable: "QUILLON_TEST_PROMETHEUS",
+        // The tests look for `promtool` beside it.
+        find: || on_path("prometheus").filter(|path| path.with_file_name("promtool").is_file()),
+        start: None,
+    },
+];
 
 fn wanted() -> impl Iterator<Item = &'static Need> {
     NEEDS

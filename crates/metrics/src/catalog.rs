@@ -1,0 +1,187 @@
+//! Every metric, and where its value comes from.
+
+use quillon_core::Stats;
+use quillon_deadletters::QueueMetrics;
+
+use crate::census::{Class, Classes};
+use crate::family::Read::{Counter, Gauge, Histogram};
+use crate::family::{Family, Series};
+
+/// A system's figures at one moment.
+pub(crate) struct Reading {
+    pub(crate) stats: Stats,
+    pub(crate) queue: QueueMetrics,
+    pub(crate) classes: Classes,
+}
+
+pub(crate) const FAMILIES: &[Family] = &[
+    Family {
+        name: "actor_created_total",
+        help: "Actors spawned.",
+        labels: &[],
+        read: Counter(|it| one(it.stats.created)),
+    },
+    Family {
+        name: "actor_terminated_total",
+        help: "Actors that have stopped for good.",
+        labels: &[],
+        read: Counter(|it| one(it.stats.terminated)),
+    },
+    Family {
+        name: "actor_restarted_total",
+        help: "Restarts by supervision.",
+        labels: &[],
+        read: Counter(|it| one(it.stats.restarted)),
+    },
+    Family {
+        name: "actor_alive",
+        help: "Actors that are running, by their Rust type.",
+        labels: &["class"],
+        read: Gauge(|it| by_class(it, |class| class.actors)),
+    },
+    Family {
+        name: "actor_messages_delivered_total",
+        help: "Messages given to a handler.",
+        labels: &[],
+        read: Counter(|it| one(it.stats.delivered)),
+    },
+    Family {
+        name: "actor_messages_undeliverable_total",
+        help: "Messages that became dead letters, whether or not they are stored.",
+        labels: &["reason"],
+        read: Counter(|it| {
+            let reasons = it.stats.dead_letters.iter();
+            reasons
+                .map(|(reason, &n)| (vec![reason.as_str()], n as f64))
+                .collect()
+        }),
+    },
+    Family {
+        name: "actor_late_replies_total",
+        help: "Replies that came after the asker had given up.",
+        labels: &[],
+        read: Counter(|it| one(it.stats.late_replies)),
+    },
+    Family {
+        name: "actor_mailbox_dropped_total",
+        help: "Messages shed by a full mailbox, by actor type and overflow policy.",
+        labels: &["class", "reason"],
+        read: Counter(|it| {
+            let shed = it.stats.shed.iter();
+            shed.map(|&(class, policy, n)| (vec![class, policy.as_str()], n as f64))
+                .collect()
+        }),
+    },
+    Family {
+        name: "actor_mailbox_depth",
+        help: "Messages waiting in all the mailboxes of an actor type.",
+        labels: &["class"],
+        read: Gauge(|it| by_class(it, |class| class.queued)),
+    },
+    Family {
+        name: "actor_mailbox_depth_max",
+        help: "Messages waiting in the fullest mailbox of an actor type.",
+        labels: &["class"],
+        read: Gauge(|it| by_class(it, |class| class.deepest)),
+    },
+    Family {
+        name: "actor_mailbox_wait_seconds",
+        help: "Time from send to handler, for a sample of the messages.",
+        labels: &[],
+        read: Histogram(|it| &it.stats.mailbox_wait),
+    },
+    Family {
+        name: "actor_handler_duration_seconds",
+        help: "Time in the handler, for a sample of the messages.",
+        labels: &[],
+        read: Histogram(|it| &it.stats.handler_time),
+    },
+    Family {
+        name: "actor_dead_letters_total",
+        help: "Letters that the queue captured, replayed, or saw fail again.",
+        labels: &["outcome"],
+        read: Counter(|it| {
+            vec![
+                (vec!["captured"], it.queue.captured as f64),
+                (vec!["replayed"], it.queue.replayed as f64),
+                (vec!["replay-failed"], it.queue.replay_failed as f64),
+            ]
+        }),
+    },
+    Family {
+        name: "actor_dead_letter_notices_lost_total",
+        help: "Notices of dead letters that did not reach a subscriber.",
+        labels: &[],
+        read: Counter(|it| one(it.stats.dead_letter_notices_lost)),
+    },
+    Family {
+        name: "actor_dead_letter_queue_size",
+        help: "Stored letters that wait for a replay, parked ones included.",
+        labels: &[],
+        read: Gauge(|it| one(it.queue.size)),
+    },
+    Family {
+        name: "actor_dead_letter_queue_parked",
+        help: "Stored letters that are parked, and so are never evicted.",
+        labels: &[],
+        read: Gauge(|it| one(it.queue.parked)),
+    },
+    Family {
+        name: "actor_dead_letter_queue_replaying",
+        help: "Letters that are being replayed.",
+        labels: &[],
+        read: Gauge(|it| one(it.queue.replaying)),
+    },
+    Family {
+        name: "actor_dead_letter_queue_capacity",
+        help: "The most letters kept, besides parked ones; 0 if none are stored.",
+        labels: &[],
+        read: Gauge(|it| one(it.queue.capacity)),
+    },
+    Family {
+        name: "actor_dead_letter_queue_evictions_total",
+        help: "Letters that max-entries or retention removed before any replay.",
+        labels: &[],
+        read: Counter(|it| one(it.queue.evictions)),
+    },
+    Family {
+        name: "actor_dead_letter_queue_oldest_age_seconds",
+        help: "The age of the oldest letter that waits; 0 if there is none.",
+        labels: &[],
+        read: Gauge(|it| {
+            vec![(
+                vec![],
+                it.queue.oldest_age.unwrap_or_default().as_secs_f64(),
+            )]
+        }),
+    },
+    Family {
+        name: "actor_dead_letter_queue_write_backlog",
+        help: "Letters captured and not yet committed.",
+        labels: &[],
+        read: Gauge(|it| one(it.queue.backlog)),
+    },
+    Family {
+        name: "actor_dead_letter_queue_write_errors_total",
+        help: "Failed attempts to write to the store.",
+        labels: &[],
+        read: Counter(|it| one(it.queue.write_errors)),
+    },
+    Family {
+        name: "actor_dead_letter_queue_write_failing",
+        help: "1 while the last write to the store has failed, else 0.",
+        labels: &[],
+        read: Gauge(|it| one(it.queue.failing.into())),
+    },
+];
+
+fn one(value: u64) -> Series {
+    vec![(vec![], value as f64)]
+}
+
+fn by_class(reading: &Reading, figure: fn(&Class) -> usize) -> Series {
+    let classes = reading.classes.iter();
+    classes
+        .map(|(&name, class)| (vec![name], figure(class) as f64))
+        .collect()
+}
