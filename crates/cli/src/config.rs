@@ -18,15 +18,18 @@ pub(crate) enum Command {
         /// The HOCON file
         file: PathBuf,
     },
+    /// Print every key, with its default and what it does
+    Reference,
 }
 
 impl Command {
     pub(crate) fn run(self) -> crate::Result {
         let output = match self {
             Self::Check { file } => {
-                Settings::read(&Config::from_file(&file)?)?.check()?;
+                Settings::default().resolve(&Config::from_file(&file)?)?;
                 format!("{}: ok", file.display())
             }
+            Self::Reference => Settings::REFERENCE.trim_end().into(),
             Self::Render { file } => format!("{:#}", Config::from_file(file)?.to_masked_json()),
         };
         Ok(writeln!(io::stdout(), "{output}")?)

@@ -127,7 +127,7 @@ impl Config {
     pub fn to_masked_json(&self) -> serde_json::Value {
         let mut json = self.to_json();
         if let Some(settings) = json.get_mut(ROOT_KEY) {
-            secrets::mask(settings, false, &mut |_, _| {});
+            secrets::mask_secrets(settings);
         }
         json
     }

@@ -66,4 +66,5 @@ mod value;
 
 pub use config::Config;
 pub use error::ConfigError;
+pub use secrets::mask_secrets;
 pub use units::ByteSize;

@@ -57,6 +57,11 @@ pub(crate) fn mask_text(text: &str) -> String {
     }
 }
 
+/// Puts `***` for each secret in `settings`, as [`Config::to_masked_json`](crate::Config::to_masked_json) does.
+pub fn mask_secrets(settings: &mut Json) {
+    mask(settings, false, &mut |_, _| {});
+}
+
 /// Masks the secrets in `json`, and tells `on_masked` each text with what replaced it.
 pub(crate) fn mask(json: &mut Json, is_secret: bool, on_masked: &mut impl FnMut(&str, &str)) {
     let text = match json {

@@ -189,15 +189,15 @@ impl DeadLetterOptions {
     /// Refuses settings with which the queue cannot work.
     pub fn validate(&self) -> Result<(), QueueError> {
         let problem = if self.get_max_entries() == 0 {
-            "max-entries is 0; it must be positive (to keep nothing, set `store = off`)".into()
+            "max-entries: it must be positive, but is 0 (to keep nothing, set `store = off`)".into()
         } else if self.get_claim_timeout() < Duration::from_millis(100) {
             format!(
-                "claim-timeout is {:?}; it must be at least 100ms",
+                "claim-timeout: it must be at least 100ms, but is {:?}",
                 self.get_claim_timeout()
             )
         } else if self.get_max_payload_size() > 256 << 20 {
             format!(
-                "max-payload-size is {} bytes; the most is 256MiB",
+                "max-payload-size: it must be at most 256MiB, but is {} bytes",
                 self.get_max_payload_size()
             )
         } else {

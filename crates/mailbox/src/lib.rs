@@ -24,7 +24,7 @@ mod priority;
 mod queue;
 mod rest;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub use cursor::Cursor;
 pub use line::Place;
@@ -43,7 +43,7 @@ pub struct Discipline {
 }
 
 /// What a full mailbox does with one more message.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Overflow {
     /// Refuses it: it becomes a dead letter.

@@ -8,6 +8,7 @@ use quillon_config::{Config, ConfigError};
 use quillon_core::{ActorSystem, Durable, DurableError, Registry, SystemError, SystemOptions};
 use quillon_deadletters::store::LetterStore;
 use quillon_deadletters::{DeadLetterOptions, QueueError, Store, Wiring};
+use quillon_metrics::MetricsExt;
 
 use crate::journal::Journal;
 use crate::{JournalOptions, Settings};
@@ -137,11 +138,10 @@ impl SystemBuilder {
             Source::Text(text) => Config::parse(&text)?,
             Source::Loaded(config) => config,
         };
-        let settings = self.settings.or(Settings::read(&config)?);
-        settings.check()?;
+        let settings = self.settings.resolve(&config)?;
         #[cfg(feature = "admin")]
         let admin = {
-            let config = config.to_masked_json()["quillon"].take();
+            let config = settings.to_masked_json(&self.name);
             quillon_admin::Wiring::bind(settings.admin, config).await?
         };
 
@@ -158,6 +158,8 @@ impl SystemBuilder {
         let system = ActorSystem::start(self.name, settings.system, queue.sink())?;
         queue.attach(&system)?;
         system.set_extension(config);
+        // Makes the registry now, so that two threads cannot each make one.
+        system.metrics();
         #[cfg(feature = "admin")]
         admin.attach(&system)?;
         Ok(system)

@@ -39,7 +39,9 @@
 //! | `testkit` | no | probes, virtual time and leak checks, as `quillon::testkit` |
 
 mod builder;
+mod effective;
 mod journal;
+mod locate;
 #[cfg(doctest)]
 mod manual;
 mod settings;
@@ -52,6 +54,7 @@ pub use quillon_admin as admin;
 pub use quillon_config::{ByteSize, Config, ConfigError};
 pub use quillon_core::*;
 pub use quillon_deadletters as dead_letters;
+pub use quillon_metrics as metrics;
 #[cfg(feature = "sqlite")]
 pub use quillon_sqlite as sqlite;
 #[cfg(feature = "testkit")]
@@ -67,6 +70,7 @@ pub mod prelude {
         DeadLetterOptions, DeadLettersExt, EntryPayload, Filter, Replay, ReplayOptions, Status,
         Store,
     };
+    pub use crate::metrics::MetricsExt;
     pub use crate::{
         Actor, ActorError, ActorPath, ActorRef, ActorResult, ActorSystem, ActorSystemExt, Backoff,
         Context, DeadLetter, Directive, Durable, Entities, JournalOptions, Mailbox, Overflow,

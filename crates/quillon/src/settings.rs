@@ -22,6 +22,20 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Every key, with its default and what it does, as HOCON.
+    pub const REFERENCE: &str = include_str!("../reference.conf");
+
+    /// Completes these settings from `config`, and checks the result. If a value from `config` is
+    /// at fault, the error has its file and line.
+    pub fn resolve(self, config: &Config) -> Result<Self, crate::StartError> {
+        let written = Self::read(config)?;
+        let settings = self.or(written.clone());
+        match settings.check() {
+            Ok(()) => Ok(settings),
+            Err(error) => Err(crate::locate::locate(error, config, &written, &settings)),
+        }
+    }
+
     /// Reads the `quillon` block, in which an unknown key is an error.
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         config.check_keys(

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(25);
 const DEFAULT_PHASE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -17,7 +17,7 @@ const DEFAULT_PHASE_TIMEOUT: Duration = Duration::from_secs(5);
 ///     .phase("flush-caches", PhaseOptions::new().after(phase::SERVICE_STOP));
 /// assert_eq!(options.get_phase_timeout("flush-caches"), Duration::from_secs(5));
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct ShutdownOptions {
     timeout: Option<Duration>,
@@ -55,6 +55,21 @@ impl ShutdownOptions {
             .fold(fallback, |merged, (name, phase)| merged.phase(name, phase))
     }
 
+    /// Sets each field that is not set to its default, in every phase.
+    #[must_use]
+    pub fn with_defaults(self) -> Self {
+        let names = self
+            .phases()
+            .map(|(name, _)| name)
+            .chain(crate::phase::BUILT_IN);
+        let phase = PhaseOptions::new().timeout(DEFAULT_PHASE_TIMEOUT);
+        let defaults = Self {
+            timeout: Some(DEFAULT_TIMEOUT),
+            phases: names.map(|name| (name.into(), phase.clone())).collect(),
+        };
+        self.or(defaults)
+    }
+
     /// The time for the whole shutdown.
     pub fn get_timeout(&self) -> Duration {
         self.timeout.unwrap_or(DEFAULT_TIMEOUT)
@@ -78,7 +93,7 @@ impl ShutdownOptions {
 /// The timeout and the place of one phase. A phase of your own needs an `after` or a `before`.
 ///
 /// It runs as soon as its `after` phases are over, or, with none, just ahead of its first `before`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct PhaseOptions {
     timeout: Option<Duration>,

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// The pauses between attempts: each twice the last, up to a limit.
 ///
@@ -11,13 +11,34 @@ use serde::Deserialize;
 /// let backoff = Backoff::exponential(Duration::from_secs(1), Duration::from_secs(5)).jitter(0.0);
 /// assert_eq!([0, 1, 2, 3].map(|n| backoff.delay(n).as_secs()), [1, 2, 4, 5]);
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Written")]
 pub struct Backoff {
+    min: Option<Duration>,
+    max: Option<Duration>,
+    jitter: Option<f64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
     min: Option<Duration>,
     max: Option<Duration>,
     #[serde(default, deserialize_with = "fraction")]
     jitter: Option<f64>,
+}
+
+impl TryFrom<Written> for Backoff {
+    type Error = String;
+
+    fn try_from(Written { min, max, jitter }: Written) -> Result<Self, String> {
+        match min.zip(max) {
+            Some((min, max)) if min > max => Err(format!(
+                "min is {min:?}, but must be no longer than max, which is {max:?}"
+            )),
+            _ => Ok(Self { min, max, jitter }),
+        }
+    }
 }
 
 fn fraction<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
@@ -64,14 +85,25 @@ impl Backoff {
         }
     }
 
-    /// The pause that follows `earlier` others in a row.
-    pub fn delay(&self, earlier: u32) -> Duration {
+    /// Sets each field that is not set to its default.
+    pub fn with_defaults(self) -> Self {
+        let (min, max, jitter) = self.in_force();
+        Self::exponential(min, max).jitter(jitter)
+    }
+
+    fn in_force(&self) -> (Duration, Duration, f64) {
         let min = self
             .min
             .unwrap_or(Duration::from_millis(100).min(self.max.unwrap_or(Duration::MAX)));
         let max = self.max.unwrap_or(Duration::from_secs(30)).max(min);
+        (min, max, self.jitter.unwrap_or(0.2))
+    }
+
+    /// The pause that follows `earlier` others in a row.
+    pub fn delay(&self, earlier: u32) -> Duration {
+        let (min, max, jitter) = self.in_force();
         let delay = min.saturating_mul(2_u32.saturating_pow(earlier)).min(max);
-        let jitter = delay.as_secs_f64() * self.jitter.unwrap_or(0.2) * fastrand::f64();
+        let jitter = delay.as_secs_f64() * jitter * fastrand::f64();
         delay.saturating_add(Duration::try_from_secs_f64(jitter).unwrap_or_default())
     }
 }
@@ -84,12 +116,17 @@ impl Backoff {
 /// let retry = Retry::exponential(5, Duration::from_millis(100), Duration::from_secs(2));
 /// let options = SpawnOptions::<String>::new().retry(retry);
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Retry {
+    #[serde(default, deserialize_with = "attempts")]
     attempts: Option<u32>,
     #[serde(default)]
     backoff: Backoff,
+}
+
+fn attempts<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
+    super::nonzero(deserializer, "at least 1, since the first try counts")
 }
 
 impl Retry {

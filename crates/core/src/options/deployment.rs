@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::mailbox::Limits;
 use super::merge;
@@ -19,7 +19,7 @@ use crate::{ActorPath, Mailbox, Retry, Supervision};
 /// let workers = Deployment::new().mailbox(Mailbox::bounded(1_000));
 /// let options = SystemOptions::new().deployment("/user/worker-*", workers);
 /// ```
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Deployment {
     pub(crate) mailbox: Limits,
@@ -32,10 +32,15 @@ pub struct Deployment {
     pub(crate) router: RouterBlock,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RouterBlock {
+    #[serde(default, deserialize_with = "pool_size")]
     pub(crate) size: Option<NonZeroUsize>,
+}
+
+fn pool_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<NonZeroUsize>, D::Error> {
+    Ok(super::nonzero(deserializer, "at least 1 routee")?.and_then(NonZeroUsize::new))
 }
 
 impl Deployment {
@@ -170,13 +175,36 @@ fn check_pattern(pattern: &str) -> Result<(), String> {
     }
 }
 
+/// Checked as a key of its own, so that an error has the pattern's line.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+struct Pattern(String);
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(pattern: String) -> Result<Self, String> {
+        check_pattern(&pattern).map(|()| Self(pattern))
+    }
+}
+
 impl<'de> Deserialize<'de> for Deployments {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut deployments = Self::default();
-        for (pattern, deployment) in BTreeMap::<String, Deployment>::deserialize(deserializer)? {
-            check_pattern(&pattern).map_err(serde::de::Error::custom)?;
+        for (Pattern(pattern), deployment) in BTreeMap::deserialize(deserializer)? {
             deployments.insert(pattern, deployment);
         }
         Ok(deployments)
+    }
+}
+
+impl Serialize for Deployments {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut by_pattern = BTreeMap::<&str, Deployment>::new();
+        for (pattern, weaker) in &self.0 {
+            let merged = by_pattern.entry(pattern).or_default();
+            *merged = std::mem::take(merged).or(weaker.clone());
+        }
+        by_pattern.serialize(serializer)
     }
 }

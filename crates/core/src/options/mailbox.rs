@@ -1,10 +1,8 @@
 use std::fmt;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use quillon_mailbox::{Discipline, Overflow};
-use serde::Deserialize;
-use serde::de::{self, Deserializer};
+use serde::{Deserialize, Serialize};
 
 pub(crate) type PriorityFn<M> = Arc<dyn Fn(&M) -> i64 + Send + Sync>;
 
@@ -27,22 +25,53 @@ pub struct Mailbox<M> {
     pub(crate) priority: Option<PriorityFn<M>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) struct Limits {
-    #[serde(default, deserialize_with = "capacity")]
+    #[serde(default, with = "capacity")]
     capacity: Option<usize>,
     overflow: Option<Overflow>,
     dead_letter_drops: Option<bool>,
 }
 
-fn capacity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
-    let zero =
-        || de::Error::custom("a mailbox's capacity must be at least 1; leave it out for no bound");
-    let given = Option::<usize>::deserialize(deserializer)?;
-    given
-        .map(|given| NonZeroUsize::new(given).map(usize::from).ok_or_else(zero))
-        .transpose()
+/// A number, or the word `unbounded`.
+mod capacity {
+    use serde::de::{Deserialize, Deserializer, Error, Unexpected};
+    use serde::{Serialize, Serializer};
+
+    use super::UNBOUNDED;
+
+    #[derive(serde::Deserialize)]
+    #[serde(untagged)]
+    enum Written {
+        Number(usize),
+        Text(String),
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<usize>, D::Error> {
+        let capacity = match Option::deserialize(from) {
+            Ok(None) => return Ok(None),
+            Ok(Some(Written::Number(number))) => Some(number),
+            Ok(Some(Written::Text(text))) if text.trim() == "unbounded" => Some(UNBOUNDED),
+            Ok(Some(Written::Text(text))) => text.trim().parse().ok(),
+            Err(_) => None,
+        };
+        let expected = "a whole number of at least 1, or `unbounded`";
+        let wrong = || D::Error::invalid_value(Unexpected::Other("another value"), &expected);
+        capacity.filter(|&it| it > 0).map(Some).ok_or_else(wrong)
+    }
+
+    pub(super) fn serialize<S: Serializer>(
+        capacity: &Option<usize>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        match capacity {
+            Some(UNBOUNDED) => "unbounded".serialize(to),
+            other => other.serialize(to),
+        }
+    }
 }
 
 impl Limits {

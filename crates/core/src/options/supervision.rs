@@ -2,13 +2,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::unwind::catch;
 use crate::{ActorError, Backoff};
 
 /// What happens to an actor that failed. In every case its message becomes a dead letter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Directive {
     /// It keeps its state and takes the next message. One that failed to start is restarted.
@@ -22,7 +22,7 @@ pub enum Directive {
 }
 
 /// Whom a restart or stop applies to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Strategy {
     /// The actor that failed.
@@ -30,6 +30,8 @@ pub enum Strategy {
     /// It and all its siblings.
     AllForOne,
 }
+
+const DEFAULT_DIRECTIVE: Directive = Directive::Restart;
 
 type Decider = Arc<dyn Fn(&ActorError) -> Directive + Send + Sync>;
 
@@ -49,7 +51,7 @@ type Decider = Arc<dyn Fn(&ActorError) -> Directive + Send + Sync>;
 /// .max_restarts(5, Duration::from_secs(60))
 /// .backoff(Backoff::exponential(Duration::from_millis(100), Duration::from_secs(10)));
 /// ```
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Supervision {
     #[serde(skip)]
@@ -148,10 +150,18 @@ impl Supervision {
         }
     }
 
+    pub(super) fn with_defaults(mut self) -> Self {
+        self.backoff = self.backoff.map(Backoff::with_defaults);
+        let (count, within) = self.budget();
+        self.or(Self::always(DEFAULT_DIRECTIVE)
+            .strategy(Strategy::OneForOne)
+            .max_restarts(count, within))
+    }
+
     pub(crate) fn directive_for(&self, error: &ActorError) -> Directive {
         match &self.decider {
             Some(decider) => catch(|| decider(error)).unwrap_or(Directive::Stop),
-            None => self.directive.unwrap_or(Directive::Restart),
+            None => self.directive.unwrap_or(DEFAULT_DIRECTIVE),
         }
     }
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use quillon_shutdown::ShutdownOptions;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tracing::Span;
 
 use super::deployment::Deployments;
@@ -19,9 +19,10 @@ type TraceIdFn = Arc<dyn Fn(&Span) -> Option<String> + Send + Sync>;
 /// # use std::time::Duration;
 /// let options = quillon_core::SystemOptions::new().ask_timeout(Duration::from_secs(2));
 /// ```
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct SystemOptions {
+    #[serde(deserialize_with = "timeout")]
     ask_timeout: Option<Duration>,
     stash_capacity: Option<usize>,
     drain_timeout: Option<Duration>,
@@ -34,10 +35,16 @@ pub struct SystemOptions {
     trace_id: Option<TraceIdFn>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 struct Diagnostics {
     log_dead_letters: Option<u64>,
+}
+
+fn timeout<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Duration>, D::Error> {
+    super::nonzero(deserializer, "a duration longer than zero, such as 5s")
 }
 
 impl SystemOptions {
@@ -134,6 +141,22 @@ impl SystemOptions {
             deployment: self.deployment.or(fallback.deployment),
             coordinated_shutdown: self.coordinated_shutdown.or(fallback.coordinated_shutdown),
             trace_id: self.trace_id.or(fallback.trace_id),
+        }
+    }
+
+    /// Sets each field that is not set to its default, to show what is in force.
+    pub fn with_defaults(self) -> Self {
+        Self {
+            ask_timeout: Some(self.get_ask_timeout()),
+            stash_capacity: Some(self.get_stash_capacity()),
+            drain_timeout: Some(self.get_drain_timeout()),
+            ordered_stop: Some(self.get_ordered_stop()),
+            diagnostics: Diagnostics {
+                log_dead_letters: Some(self.get_log_dead_letters()),
+            },
+            supervision: self.supervision.with_defaults(),
+            coordinated_shutdown: self.coordinated_shutdown.with_defaults(),
+            ..self
         }
     }
 
