@@ -2,9 +2,11 @@
 
 use jiff::Timestamp;
 use quillon_core::{Encoded, Reason};
-use quillon_deadletters::store::{mark_damaged, pack_details, unpack_details};
+use quillon_deadletters::store::{mark_damaged, unpack_details};
 use quillon_deadletters::{Claim, Entry, EntryPayload};
-use rusqlite::{Row, Statement, params};
+use rusqlite::types::ValueRef;
+use rusqlite::types::ValueRef::{Blob, Integer, Null};
+use rusqlite::{Row, Statement};
 use uuid::Uuid;
 
 use crate::database::Cause;
@@ -19,77 +21,101 @@ pub(super) const FIXED: &str =
     "id, message_type, sender, queue, parked, failed_at, transport, handler, event_id, position";
 pub(super) const FIXED_COUNT: usize = 10;
 
-pub(super) fn bind_changing(
-    statement: &mut Statement<'_>,
-    entry: &Entry,
+fn text(text: &str) -> ValueRef<'_> {
+    ValueRef::Text(text.as_bytes())
+}
+
+fn optional(value: &Option<String>) -> ValueRef<'_> {
+    value.as_deref().map_or(Null, text)
+}
+
+fn number(number: Option<impl Into<i64>>) -> ValueRef<'static> {
+    number.map_or(Null, |number| Integer(number.into()))
+}
+
+/// The values of [`CHANGING`].
+pub(super) fn changing<'a>(
+    entry: &'a Entry,
+    details: &'a Option<String>,
     revision: u64,
-) -> rusqlite::Result<()> {
+) -> [ValueRef<'a>; CHANGING_COUNT] {
     let encoded = entry.payload.encoded();
     let (name, degraded) = match &entry.payload {
-        EntryPayload::Degraded { type_name, reason } => (Some(&**type_name), Some(reason)),
-        EntryPayload::Captured(_) => (encoded.map(|encoded| &*encoded.name), None),
+        EntryPayload::Degraded { type_name, reason } => (Some(&**type_name), text(reason)),
+        EntryPayload::Captured(_) => (encoded.map(|encoded| &*encoded.name), Null),
     };
-    let details = pack_details(entry);
-    bind(
-        statement,
-        0,
-        params![
-            revision as i64,
-            entry.status.as_str(),
-            entry.recipient,
-            entry.reason.as_str(),
-            entry.replay_count,
-            entry.replayed_at.map(Timestamp::as_millisecond),
-            entry.claim.as_ref().map(|claim| claim.owner.as_bytes()),
-            entry.claim.map(|claim| claim.until.as_millisecond()),
-            entry.in_doubt,
-            entry.redacted,
-            entry.attempts,
-            entry.error_type,
-            entry.trace_id,
-            entry.error,
-            name.filter(|&name| name != entry.message_type),
-            encoded.map(|encoded| encoded.codec.as_str()),
-            encoded.map(|encoded| encoded.version),
-            degraded,
-            encoded.map(|encoded| &encoded.bytes),
-            details,
-        ],
-    )
+    [
+        Integer(revision as i64),
+        text(entry.status.as_str()),
+        text(&entry.recipient),
+        text(entry.reason.as_str()),
+        Integer(entry.replay_count.into()),
+        number(entry.replayed_at.map(Timestamp::as_millisecond)),
+        entry
+            .claim
+            .as_ref()
+            .map_or(Null, |claim| Blob(claim.owner.as_bytes())),
+        number(entry.claim.map(|claim| claim.until.as_millisecond())),
+        Integer(entry.in_doubt.into()),
+        Integer(entry.redacted.into()),
+        number(entry.attempts),
+        optional(&entry.error_type),
+        optional(&entry.trace_id),
+        optional(&entry.error),
+        name.filter(|&name| name != entry.message_type)
+            .map_or(Null, text),
+        encoded.map_or(Null, |encoded| text(encoded.codec.as_str())),
+        number(encoded.map(|encoded| encoded.version)),
+        degraded,
+        encoded.map_or(Null, |encoded| Blob(&encoded.bytes)),
+        optional(details),
+    ]
 }
 
-pub(super) fn bind_fixed(
-    statement: &mut Statement<'_>,
-    entry: &Entry,
-    queue: i64,
-) -> rusqlite::Result<()> {
+/// The values of [`FIXED`].
+pub(super) fn fixed(entry: &Entry, queue: i64) -> [ValueRef<'_>; FIXED_COUNT] {
     let source = entry.source.as_deref();
-    bind(
-        statement,
-        CHANGING_COUNT,
-        params![
-            entry.id.as_bytes(),
-            &*entry.message_type,
-            entry.sender,
-            queue,
-            source.is_some(),
-            entry.failed_at.as_millisecond(),
-            source.map(|source| &source.transport),
-            source.map(|source| &source.handler),
-            source.map(|source| &source.event_id),
-            source.map(|source| &source.position),
-        ],
-    )
+    [
+        Blob(entry.id.as_bytes()),
+        text(&entry.message_type),
+        optional(&entry.sender),
+        Integer(queue),
+        Integer(source.is_some().into()),
+        Integer(entry.failed_at.as_millisecond()),
+        source.map_or(Null, |source| optional(&source.transport)),
+        source.map_or(Null, |source| optional(&source.handler)),
+        source.map_or(Null, |source| optional(&source.event_id)),
+        source.map_or(Null, |source| text(&source.position)),
+    ]
 }
 
-fn bind(
-    statement: &mut Statement<'_>,
-    skip: usize,
-    values: &[&dyn rusqlite::ToSql],
-) -> rusqlite::Result<()> {
-    (skip + 1..)
-        .zip(values)
-        .try_for_each(|(at, value)| statement.raw_bind_parameter(at, value))
+/// A run of a statement's parameters. SQLite copies what is bound and keeps it between rows, and
+/// neighbours in a batch share most values, so only those that differ are bound again.
+pub(super) struct Parameters<'a, const N: usize> {
+    first: usize,
+    bound: [Option<ValueRef<'a>>; N],
+}
+
+impl<'a, const N: usize> Parameters<'a, N> {
+    pub(super) fn after(others: usize) -> Self {
+        Self {
+            first: others + 1,
+            bound: [None; N],
+        }
+    }
+
+    pub(super) fn bind(
+        &mut self,
+        statement: &mut Statement<'_>,
+        values: [ValueRef<'a>; N],
+    ) -> rusqlite::Result<()> {
+        for ((at, bound), value) in (self.first..).zip(&mut self.bound).zip(values) {
+            if bound.replace(value) != Some(value) {
+                statement.raw_bind_parameter(at, value)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn columns_to_read() -> String {

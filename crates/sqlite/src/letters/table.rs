@@ -1,11 +1,11 @@
 //! The statements that change one queue's rows and totals.
 
-use quillon_deadletters::store::Sizes;
+use quillon_deadletters::store::{Sizes, pack_details};
 use quillon_deadletters::{Claim, Entry};
 use rusqlite::{Connection, OptionalExtension, params};
 use uuid::Uuid;
 
-use super::row::{self, CHANGING, CHANGING_COUNT, FIXED, FIXED_COUNT};
+use super::row::{self, CHANGING, CHANGING_COUNT, FIXED, FIXED_COUNT, Parameters};
 use crate::database::Cause;
 use crate::format::has_table;
 
@@ -125,9 +125,12 @@ impl Table {
         );
         let mut insert = connection.prepare_cached(&sql)?;
         self.revise(connection, |sizes| {
-            for entry in entries {
-                row::bind_changing(&mut insert, entry, sizes.revision)?;
-                row::bind_fixed(&mut insert, entry, self.queue)?;
+            let details: Vec<_> = entries.iter().map(pack_details).collect();
+            let (mut changing, mut fixed) =
+                (Parameters::after(0), Parameters::after(CHANGING_COUNT));
+            for (entry, details) in entries.iter().zip(&details) {
+                changing.bind(&mut insert, row::changing(entry, details, sizes.revision))?;
+                fixed.bind(&mut insert, row::fixed(entry, self.queue))?;
                 *sizes.of(entry.status, entry.source.is_some()) += insert.raw_execute()? as u64;
             }
             Ok(())
@@ -159,10 +162,10 @@ impl Table {
         self.insert(connection, &[entry]).map(|()| id)
     }
 
-    pub(super) fn swap(
+    pub(super) fn swap<'a>(
         &self,
         connection: &Connection,
-        entries: &[Entry],
+        entries: &'a [Entry],
     ) -> Result<Vec<Option<u64>>, Cause> {
         let (name, values) = (&self.name, placeholders(CHANGING_COUNT));
         let mut find = connection.prepare_cached(&format!(
@@ -173,7 +176,9 @@ impl Table {
             r#"UPDATE OR FAIL "{name}" SET ({CHANGING}) = ({values}) WHERE rowid = ?"#
         ))?;
         self.revise(connection, |sizes| {
-            let swap = |entry: &Entry| {
+            let details: Vec<_> = entries.iter().map(pack_details).collect();
+            let mut changing = Parameters::after(0);
+            let swap = |(entry, details): (&'a Entry, _)| {
                 let key = params![self.queue, entry.id.as_bytes(), entry.revision as i64];
                 let found = find.query_row(key, |row| {
                     let status = row
@@ -186,7 +191,7 @@ impl Table {
                 let Some((rowid, status, parked)) = found.optional()? else {
                     return Ok(None);
                 };
-                row::bind_changing(&mut update, entry, sizes.revision)?;
+                changing.bind(&mut update, row::changing(entry, details, sizes.revision))?;
                 update.raw_bind_parameter(CHANGING_COUNT + 1, rowid)?;
                 update.raw_execute()?;
                 if let Some(total) = status.map(|status| sizes.of(status, parked)) {
@@ -195,7 +200,7 @@ impl Table {
                 *sizes.of(entry.status, parked) += 1;
                 Ok(Some(sizes.revision))
             };
-            entries.iter().map(swap).collect()
+            entries.iter().zip(&details).map(swap).collect()
         })
     }
 
