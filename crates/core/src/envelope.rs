@@ -95,6 +95,7 @@ impl Meta {
     }
 
     /// Whether somebody wants to hear what becomes of the message.
+    #[inline]
     pub(crate) fn is_followed(&self) -> bool {
         self.ticket()
             .is_some_and(|ticket| ticket.admission() != Admission::Signed)

@@ -163,17 +163,24 @@ impl<T, C> Queue<T, C> {
     }
 
     /// The quick way in: room for an item, if adding one calls for nothing else. Otherwise
-    /// [`push`](Self::push) knows what to do.
+    /// [`push`](Self::push) knows what to do, unless it is plain already that the queue is closed.
     #[inline(always)]
-    pub fn vacancy(&self) -> Option<Vacancy<'_, T, C>> {
+    pub fn vacancy(&self) -> Result<Vacancy<'_, T, C>, Option<Refusal>> {
         let state = self.0.lock();
+        if state.closed {
+            return Err(Some(Refusal::Closed));
+        }
         let is_first = !state.ordered && state.first.is_none();
         let has_room = is_first
             || state
                 .rest
                 .as_ref()
                 .is_some_and(|rest| rest.has_plain_room());
-        (has_room && !state.closed).then_some(Vacancy { state, is_first })
+        if has_room {
+            Ok(Vacancy { state, is_first })
+        } else {
+            Err(None)
+        }
     }
 
     /// Adds an item if there is room, or hands it back. Only a priority queue reads `priority`.

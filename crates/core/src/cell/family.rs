@@ -106,6 +106,7 @@ impl Family {
         self.get(name).or_else(|| self.starter.get()?(self, name))
     }
 
+    #[inline]
     pub(super) fn starts_on_demand(&self) -> bool {
         self.starter.get().is_some()
     }

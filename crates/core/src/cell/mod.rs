@@ -66,9 +66,9 @@ impl<M: Send + 'static> Cell<M> {
 
     /// Room for a message that is neither traced nor timed, if it can go straight in.
     #[inline(always)]
-    pub(crate) fn vacancy(&self) -> Option<Vacancy<'_, M>> {
+    pub(crate) fn vacancy(&self) -> Result<Vacancy<'_, M>, Option<Refusal>> {
         if is_tracing() || !sample::skip() {
-            None
+            Err(None)
         } else {
             self.queue.vacancy()
         }
@@ -91,15 +91,23 @@ impl<M: Send + 'static> Cell<M> {
         }));
     }
 
+    /// For a message that found no [`vacancy`](Self::vacancy).
     #[inline(never)]
-    pub(crate) fn post_new(&self, message: M) {
-        self.post_slowly(Envelope::new(message));
+    pub(crate) fn post_new(&self, message: M, refusal: Option<Refusal>) {
+        match refusal {
+            Some(Refusal::Closed) if !self.node.parent.starts_on_demand() => {
+                self.node
+                    .system()
+                    .lose(Some(message), Meta::signed(), self.loss(Reason::Stopped));
+            }
+            _ => self.post_slowly(Envelope::new(message)),
+        }
     }
 
     /// Delivers the message, or accounts for it some other way.
     #[inline(always)]
     pub(crate) fn post(&self, envelope: Envelope<M>) {
-        match sample::skip().then(|| self.queue.vacancy()).flatten() {
+        match sample::skip().then(|| self.queue.vacancy().ok()).flatten() {
             Some(vacancy) => self.node.rouse(vacancy.fill(envelope)),
             None => self.post_slowly(envelope),
         }
@@ -207,6 +215,7 @@ impl<M: Send + 'static> Cell<M> {
         crate::unwind::discard(envelope);
     }
 
+    #[inline]
     pub(crate) fn loss(&self, reason: Reason) -> Loss<'_> {
         Loss::new(self.node.path(), reason)
     }

@@ -47,6 +47,7 @@ pub(crate) struct Loss<'a> {
 }
 
 impl<'a> Loss<'a> {
+    #[inline]
     pub(crate) fn new(recipient: &'a ActorPath, reason: Reason) -> Self {
         Self {
             recipient,

@@ -2,6 +2,7 @@
 
 mod announce;
 mod exit;
+mod id;
 mod payload;
 mod reason;
 mod replay;
@@ -60,7 +61,7 @@ struct Detail {
 impl DeadLetter {
     /// A new id, later than all before it in this process.
     pub fn next_id() -> Uuid {
-        Uuid::now_v7()
+        id::next()
     }
 
     /// A UUIDv7. A replayed message that fails again is stored under [`replay`](Self::replay)'s.

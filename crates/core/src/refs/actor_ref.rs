@@ -37,8 +37,8 @@ impl<M: Send + 'static> ActorRef<M> {
     #[inline]
     pub fn tell(&self, message: M) {
         match self.0.vacancy() {
-            Some(vacancy) => self.0.fill_signed(vacancy, message),
-            None => self.0.post_new(message),
+            Ok(vacancy) => self.0.fill_signed(vacancy, message),
+            Err(refusal) => self.0.post_new(message, refusal),
         }
     }
 
@@ -46,7 +46,7 @@ impl<M: Send + 'static> ActorRef<M> {
     /// whatever the overflow policy.
     #[inline]
     pub fn try_tell(&self, message: M) -> Result<(), SendError<M>> {
-        if let Some(vacancy) = self.0.vacancy() {
+        if let Ok(vacancy) = self.0.vacancy() {
             self.0.fill_signed(vacancy, message);
             return Ok(());
         }
@@ -59,7 +59,7 @@ impl<M: Send + 'static> ActorRef<M> {
     ///
     /// Cancel safe: if the future is dropped, the message was not sent.
     pub async fn send(&self, message: M) -> Result<(), SendError<M>> {
-        if let Some(vacancy) = self.0.vacancy() {
+        if let Ok(vacancy) = self.0.vacancy() {
             self.0.fill_signed(vacancy, message);
             return Ok(());
         }

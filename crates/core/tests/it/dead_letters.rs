@@ -210,3 +210,13 @@ async fn exhausted_retries_are_logged_even_when_letters_are_silenced() {
     }
     assert!(!line.contains("is bad"));
 }
+
+#[test]
+fn ids_rise_strictly_and_carry_the_time() {
+    let before = jiff::Timestamp::now().as_millisecond();
+    let ids: Vec<_> = (0..100_000).map(|_| DeadLetter::next_id()).collect();
+    assert!(ids.is_sorted_by(|a, b| a < b));
+    let (seconds, nanos) = ids[0].get_timestamp().unwrap().to_unix();
+    let millisecond = seconds as i64 * 1_000 + i64::from(nanos / 1_000_000);
+    assert!((before..=jiff::Timestamp::now().as_millisecond()).contains(&millisecond));
+}
