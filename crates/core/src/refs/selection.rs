@@ -94,6 +94,14 @@ impl ActorSystem {
         .pop()
     }
 
+    /// Like [`resolve`](Self::resolve), but starts no entity.
+    pub fn find_running(&self, path: impl AsRef<str>) -> Option<AnyRef> {
+        self.find(path.as_ref(), |family, name| {
+            Vec::from_iter(family.get(name))
+        })
+        .pop()
+    }
+
     /// Like [`resolve`](Self::resolve), for an actor that takes `M`.
     pub fn lookup<M: Send + 'static>(&self, path: impl AsRef<str>) -> Option<ActorRef<M>> {
         self.resolve(path)?.downcast()

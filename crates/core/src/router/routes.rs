@@ -1,6 +1,5 @@
 //! The running router.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use quillon_mailbox::{Refusal, Room};
@@ -8,7 +7,7 @@ use quillon_mailbox::{Refusal, Room};
 use super::Source;
 use super::routing::{Routee, Routing, Targets};
 use crate::envelope::Envelope;
-use crate::refs::Parcel;
+use crate::refs::{AnyRef, Parcel};
 use crate::unwind::catch;
 use crate::{Actor, ActorRef, ActorResult, Context, Reason, SendFailure};
 
@@ -41,15 +40,17 @@ impl<M: Send + 'static> Actor for Routes<M> {
 
     async fn handle(&mut self, message: M, ctx: &mut Context<Self>) -> ActorResult {
         if let Source::Paths(patterns) = &*self.source {
-            let found = patterns
-                .iter()
-                .flat_map(|pattern| ctx.system().select(pattern).resolve());
-            let mut seen = HashSet::from([ctx.own_ref().erase()]);
-            self.routees = found
-                .filter(|actor| seen.insert(actor.clone()))
-                .filter_map(|actor| actor.downcast())
-                .map(Routee::new)
-                .collect();
+            self.routees.clear();
+            for pattern in patterns {
+                let found = ctx.system().select(pattern).resolve();
+                let others = found.iter().filter(|actor| *actor != ctx.own_ref());
+                self.routees
+                    .extend(others.filter_map(AnyRef::downcast).map(Routee::new));
+            }
+            // Patterns may overlap.
+            self.routees
+                .sort_by_key(|routee| routee.actor.0.node.serial);
+            self.routees.dedup_by(|a, b| a.actor == b.actor);
         }
         let envelope = ctx.pass_on(message);
         for parcel in self.route(envelope, ctx.own_ref()) {

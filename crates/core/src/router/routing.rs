@@ -1,5 +1,6 @@
 //! Choosing among routees.
 
+use std::cell::OnceCell;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -31,16 +32,20 @@ pub(super) enum Targets<M> {
 
 pub(super) struct Routee<M> {
     pub(super) actor: ActorRef<M>,
-    /// From its path, so that keys find the same routee after the router restarts.
-    seed: u64,
+    seed: OnceCell<u64>,
 }
 
 impl<M: Send + 'static> Routee<M> {
     pub(super) fn new(actor: ActorRef<M>) -> Self {
         Self {
-            seed: hash(actor.path().local()),
+            seed: OnceCell::new(),
             actor,
         }
+    }
+
+    /// From its path, so that keys find the same routee after the router restarts.
+    fn seed(&self) -> u64 {
+        *self.seed.get_or_init(|| hash(self.actor.path().local()))
     }
 
     /// An entity that has only passivated is not gone.
@@ -118,7 +123,7 @@ impl<M: Send + 'static> Routing<M> {
                 // Rendezvous hashing: each routee bids for the key, and the highest bid wins.
                 let key = catch(|| key(message))?;
                 let bid =
-                    |index: &usize| fastrand::Rng::with_seed(key ^ routees[*index].seed).u64(..);
+                    |index: &usize| fastrand::Rng::with_seed(key ^ routees[*index].seed()).u64(..);
                 (0..routees.len()).max_by_key(bid).unwrap_or(next)
             }
         };

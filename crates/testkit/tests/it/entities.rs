@@ -13,8 +13,12 @@ async fn an_entity_comes_with_its_mail_and_goes_after_two_idle_minutes() {
     let kit = TestKit::new();
     let (carts, notes) = family(&kit);
     let cart = carts.get("a");
-    assert_eq!(carts.active(), 0);
+    assert_eq!(
+        (kit.find_running("/user/carts/entity-a"), carts.active()),
+        (None, 0)
+    );
     cart.tell(Cue::Note(1));
+    assert!(kit.find_running("/user/carts/entity-a").is_some());
     let old: ActorRef<Cue> = kit.lookup("/user/carts/entity-a").unwrap();
     kit.advance(secs(119)).await;
     assert_eq!(carts.active(), 1);
