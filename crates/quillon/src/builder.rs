@@ -9,8 +9,10 @@ use quillon_core::{ActorSystem, Durable, DurableError, Registry, SystemError, Sy
 use quillon_deadletters::store::LetterStore;
 use quillon_deadletters::{DeadLetterOptions, QueueError, Store, Wiring};
 use quillon_metrics::MetricsExt;
+use quillon_persistence::store::{JournalStore, StoreError};
+use quillon_persistence::{Journal, Parking, SkippedEvent};
 
-use crate::journal::Journal;
+use crate::database::LazyDatabase;
 use crate::{JournalOptions, Settings};
 
 /// Adds the builder and the configuration to [`ActorSystem`].
@@ -30,6 +32,7 @@ impl ActorSystemExt for ActorSystem {
             settings: Settings::default(),
             registry: Ok(Registry::new()),
             letter_store: None,
+            journal_store: None,
         }
     }
 
@@ -63,6 +66,7 @@ pub struct SystemBuilder {
     settings: Settings,
     registry: Result<Registry, DurableError>,
     letter_store: Option<Arc<dyn LetterStore>>,
+    journal_store: Option<Arc<dyn JournalStore>>,
 }
 
 enum Source {
@@ -130,9 +134,16 @@ impl SystemBuilder {
         self
     }
 
+    /// Keeps events, snapshots and offsets in a store of your own instead of the journal database.
+    pub fn journal_store(mut self, store: Arc<dyn JournalStore>) -> Self {
+        self.journal_store = Some(store);
+        self
+    }
+
     /// Starts the system on the current tokio runtime. A store that cannot be opened is an error.
     pub async fn start(self) -> Result<ActorSystem, StartError> {
-        let registry = self.registry?;
+        let mut registry = self.registry?;
+        registry.register::<SkippedEvent>()?;
         let config = match self.source {
             Source::File(path) => Config::discover(path.as_deref())?,
             Source::Text(text) => Config::parse(&text)?,
@@ -145,18 +156,32 @@ impl SystemBuilder {
             quillon_admin::Wiring::bind(settings.admin, config).await?
         };
 
+        let database = Arc::new(LazyDatabase::new(&self.name, settings.journal));
         let (options, mut store) = (settings.dead_letters, self.letter_store);
-        if options.get_store() == Store::Persistent && store.is_none() {
-            let journal = Journal::open(&settings.journal.get_url(&self.name)).await?;
-            store = Some(
-                journal
-                    .dead_letters(options.get_table(), options.get_persistence_id(&self.name))
-                    .await?,
-            );
+        let persistent = options.get_store() == Store::Persistent;
+        if persistent && store.is_none() {
+            let (table, id) = (options.get_table(), options.get_persistence_id(&self.name));
+            store = Some(database.get().await?.dead_letters(table, id).await?);
         }
         let queue = Wiring::new(options, registry, store)?;
         let system = ActorSystem::start(self.name, settings.system, queue.sink())?;
         queue.attach(&system)?;
+
+        let own_store = self.journal_store;
+        let open = move || {
+            let (database, own_store) = (database.clone(), own_store.clone());
+            async move {
+                match own_store {
+                    Some(store) => Ok(store),
+                    None => database.journal().await.map_err(StoreError::new),
+                }
+            }
+        };
+        Journal::attach(&system, open).map_err(SystemError::from)?;
+        if persistent {
+            system.set_extension(Parking::new(crate::parking::park));
+        }
+        system.set_extension(settings.projections);
         system.set_extension(config);
         // Makes the registry now, so that two threads cannot each make one.
         system.metrics();

@@ -32,7 +32,10 @@ impl Settings {
         });
         json["journal"] = json!({
             "url": self.journal.get_url(system),
+            "table": self.journal.get_table(),
+            "pool-size": self.journal.get_pool_size(),
         });
+        json["projections"] = json!(self.projections.clone().with_defaults());
         #[cfg(feature = "admin")]
         {
             json["admin"] = json!({

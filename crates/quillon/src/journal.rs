@@ -1,12 +1,11 @@
-//! The `quillon.journal` block, and opening the database that it names.
+//! The `quillon.journal` block.
 
 use std::fmt;
-use std::sync::Arc;
 
-use quillon_deadletters::store::LetterStore;
 use serde::Deserialize;
 
 use crate::StartError;
+use crate::database::Location;
 
 /// Where persistent data lives.
 #[derive(Clone, Default, Deserialize)]
@@ -14,6 +13,8 @@ use crate::StartError;
 #[must_use]
 pub struct JournalOptions {
     url: Option<String>,
+    table: Option<String>,
+    pool_size: Option<usize>,
 }
 
 impl JournalOptions {
@@ -22,7 +23,8 @@ impl JournalOptions {
         Self::default()
     }
 
-    /// The database, such as `sqlite:orders.db`. Default: `sqlite:<system name>.db`.
+    /// The database: `sqlite:orders.db`, `postgres://user@host/database`, or `memory:` for tests.
+    /// Default: `sqlite:<system name>.db`.
     pub fn url(mut self, url: impl Into<String>) -> Self {
         self.url = Some(url.into());
         self
@@ -33,10 +35,24 @@ impl JournalOptions {
         self.url(format!("sqlite:{}", path.as_ref().display()))
     }
 
+    /// What the names of the tables for events, snapshots and offsets begin with. Default: `journal`.
+    pub fn table(mut self, table: impl Into<String>) -> Self {
+        self.table = Some(table.into());
+        self
+    }
+
+    /// The most connections to PostgreSQL. Default: 8.
+    pub fn pool_size(mut self, connections: usize) -> Self {
+        self.pool_size = Some(connections);
+        self
+    }
+
     /// Takes each field that is not set here from `fallback`.
     pub fn or(self, fallback: Self) -> Self {
         Self {
             url: self.url.or(fallback.url),
+            table: self.table.or(fallback.table),
+            pool_size: self.pool_size.or(fallback.pool_size),
         }
     }
 
@@ -46,65 +62,34 @@ impl JournalOptions {
             .clone()
             .unwrap_or_else(|| format!("sqlite:{system}.db"))
     }
+
+    /// The effective [`table`](Self::table).
+    pub fn get_table(&self) -> &str {
+        self.table.as_deref().unwrap_or("journal")
+    }
+
+    /// The effective [`pool_size`](Self::pool_size).
+    pub fn get_pool_size(&self) -> usize {
+        self.pool_size.unwrap_or(8)
+    }
+
+    pub(crate) fn check(&self) -> Result<(), StartError> {
+        if self.pool_size == Some(0) {
+            return Err(StartError::journal(
+                "quillon.journal.pool-size: it is 0, and must be positive",
+            ));
+        }
+        self.url
+            .as_deref()
+            .map(Location::parse)
+            .transpose()
+            .map(drop)
+    }
 }
 
 /// Leaves out the URL, which can hold a password.
 impl fmt::Debug for JournalOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("JournalOptions").finish_non_exhaustive()
-    }
-}
-
-/// An open journal database.
-pub(crate) enum Journal {
-    #[cfg(feature = "sqlite")]
-    Sqlite(quillon_sqlite::Database),
-}
-
-#[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
-impl Journal {
-    pub(crate) async fn open(url: &str) -> Result<Self, StartError> {
-        // Only the scheme is ever quoted: the rest can hold a password.
-        let problem = match url.split_once(':') {
-            Some(("sqlite", "" | "//" | ":memory:")) => {
-                "it must name a file, as in `sqlite:orders.db`; to keep letters in memory, set \
-                 `quillon.dead-letters.store = memory`"
-                    .into()
-            }
-            #[cfg(feature = "sqlite")]
-            Some(("sqlite", path)) => {
-                let path = path.strip_prefix("//").unwrap_or(path);
-                return Ok(Self::Sqlite(
-                    quillon_sqlite::Database::open(path)
-                        .await
-                        .map_err(StartError::journal)?,
-                ));
-            }
-            #[cfg(not(feature = "sqlite"))]
-            Some(("sqlite", _)) => {
-                "SQLite is not built in; enable Quillon's `sqlite` feature".into()
-            }
-            Some((scheme, _)) if scheme.chars().all(char::is_alphanumeric) => {
-                format!("this build has no `{scheme}` database; write it like `sqlite:orders.db`")
-            }
-            _ => "it has no scheme; write it like `sqlite:orders.db`".into(),
-        };
-        Err(StartError::journal(format!(
-            "quillon.journal.url: {problem}"
-        )))
-    }
-
-    pub(crate) async fn dead_letters(
-        &self,
-        table: &str,
-        persistence_id: &str,
-    ) -> Result<Arc<dyn LetterStore>, StartError> {
-        match *self {
-            #[cfg(feature = "sqlite")]
-            Self::Sqlite(ref database) => database
-                .dead_letters(table, persistence_id)
-                .await
-                .map_err(StartError::journal),
-        }
     }
 }

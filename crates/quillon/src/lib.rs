@@ -35,18 +35,22 @@
 //! |---|---|---|
 //! | `sqlite` | yes | the embedded journal database |
 //! | `admin` | no | HTTP endpoints for metrics, health and the dead-letter queue |
+//! | `postgres` | no | the journal and the dead letters on PostgreSQL |
 //! | `bincode` | no | [`Codec::Bincode`] |
 //! | `testkit` | no | probes, virtual time and leak checks, as `quillon::testkit` |
 
 mod builder;
+mod database;
 mod effective;
 mod journal;
 mod locate;
 #[cfg(doctest)]
 mod manual;
+mod parking;
 mod settings;
 
 pub use builder::{ActorSystemExt, StartError, SystemBuilder};
+pub use database::open_dead_letters;
 pub use jiff::Timestamp;
 pub use journal::JournalOptions;
 #[cfg(feature = "admin")]
@@ -55,6 +59,9 @@ pub use quillon_config::{ByteSize, Config, ConfigError};
 pub use quillon_core::*;
 pub use quillon_deadletters as dead_letters;
 pub use quillon_metrics as metrics;
+pub use quillon_persistence as persistence;
+#[cfg(feature = "postgres")]
+pub use quillon_postgres as postgres;
 #[cfg(feature = "sqlite")]
 pub use quillon_sqlite as sqlite;
 #[cfg(feature = "testkit")]
@@ -71,6 +78,10 @@ pub mod prelude {
         Store,
     };
     pub use crate::metrics::MetricsExt;
+    pub use crate::persistence::{
+        Effect, EventSource, EventSourced, PersistenceExt, Persistent, Projection,
+        ProjectionOptions, Recorded, Recovery, Snapshots,
+    };
     pub use crate::{
         Actor, ActorError, ActorPath, ActorRef, ActorResult, ActorSystem, ActorSystemExt, Backoff,
         Context, DeadLetter, Directive, Durable, Entities, JournalOptions, Mailbox, Overflow,

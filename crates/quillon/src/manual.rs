@@ -33,3 +33,9 @@ mod testing {}
 
 #[doc = include_str!("../../../docs/timers.md")]
 mod timers {}
+
+#[doc = include_str!("../../../docs/persistence.md")]
+mod persistence {}
+
+#[doc = include_str!("../../../docs/postgres.md")]
+mod postgres {}

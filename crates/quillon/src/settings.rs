@@ -3,6 +3,7 @@
 use quillon_config::{Config, ConfigError};
 use quillon_core::SystemOptions;
 use quillon_deadletters::DeadLetterOptions;
+use quillon_persistence::ProjectionOptions;
 
 use crate::JournalOptions;
 
@@ -19,6 +20,8 @@ pub struct Settings {
     /// `quillon.admin`.
     #[cfg(feature = "admin")]
     pub admin: quillon_admin::AdminOptions,
+    /// `quillon.projections`.
+    pub projections: ProjectionOptions,
 }
 
 impl Settings {
@@ -40,7 +43,11 @@ impl Settings {
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         config.check_keys(
             "quillon",
-            &[SystemOptions::KEYS, &["dead-letters", "journal", "admin"]].concat(),
+            &[
+                SystemOptions::KEYS,
+                &["dead-letters", "journal", "projections", "admin"],
+            ]
+            .concat(),
         )?;
         #[cfg(not(feature = "admin"))]
         if config
@@ -56,6 +63,7 @@ impl Settings {
             system: config.get("quillon")?.unwrap_or_default(),
             dead_letters: config.get("quillon.dead-letters")?.unwrap_or_default(),
             journal: config.get("quillon.journal")?.unwrap_or_default(),
+            projections: config.get("quillon.projections")?.unwrap_or_default(),
         })
     }
 
@@ -68,6 +76,7 @@ impl Settings {
             journal: self.journal.or(fallback.journal),
             #[cfg(feature = "admin")]
             admin: self.admin.or(fallback.admin),
+            projections: self.projections.or(fallback.projections),
         }
     }
 
@@ -76,6 +85,7 @@ impl Settings {
         self.system.check()?;
         #[cfg(feature = "admin")]
         self.admin.check()?;
+        self.journal.check()?;
         Ok(self.dead_letters.validate()?)
     }
 }

@@ -25,7 +25,7 @@ pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 #[error("SQLite database {}: {cause}", path.display())]
 pub struct SqliteError {
     path: PathBuf,
-    cause: Cause,
+    pub(crate) cause: Cause,
 }
 
 /// An open database. Clones share its connections: one that writes, and a few that read beside it.

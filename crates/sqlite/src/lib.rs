@@ -14,6 +14,7 @@
 
 mod database;
 mod format;
+mod journal;
 mod letters;
 
 pub use database::{Database, SqliteError};

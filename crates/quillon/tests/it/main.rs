@@ -8,6 +8,7 @@ mod common;
 mod configuration;
 mod crash;
 mod durability;
+mod journals;
 mod parking;
 mod reference;
 mod replay;

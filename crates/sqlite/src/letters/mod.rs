@@ -55,7 +55,7 @@ impl Database {
     }
 
     /// The name becomes part of SQL text, so it must be plain.
-    fn table_name(&self, name: &str) -> Result<String, SqliteError> {
+    pub(crate) fn table_name(&self, name: &str) -> Result<String, SqliteError> {
         let plain = name
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');

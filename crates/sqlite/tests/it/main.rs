@@ -176,3 +176,18 @@ async fn damaged_rows_hide_nothing_and_keep_their_bytes() {
     assert_eq!(archive.count(Filter::new()).await.unwrap(), 5);
     assert_eq!(archive.stats(Filter::new()).await.unwrap().total, 5);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn sqlite_meets_the_journal_contract() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.db");
+    let open = async || {
+        Database::open(&path)
+            .await
+            .unwrap()
+            .journal("order")
+            .await
+            .unwrap()
+    };
+    quillon_persistence::store::contract::check(open).await;
+}

@@ -1,0 +1,70 @@
+//! What a command comes to.
+
+use quillon_core::{Context, Reply};
+
+use crate::{EventSourced, Persistent};
+
+type Step<A> =
+    Box<dyn FnOnce(&mut A, &<A as EventSourced>::State, &mut Context<Persistent<A>>) + Send>;
+
+/// The events to commit for a command, and what to do once they are committed and applied.
+/// [`EventSourced`] has an example.
+#[must_use = "an effect does nothing unless the handler returns it"]
+pub struct Effect<A: EventSourced> {
+    pub(crate) events: Vec<A::Event>,
+    pub(crate) steps: Vec<Step<A>>,
+    pub(crate) snapshot: bool,
+}
+
+impl<A: EventSourced> Effect<A> {
+    /// Writes nothing.
+    pub fn none() -> Self {
+        Self::persist_all([])
+    }
+
+    /// Commits one event.
+    pub fn persist(event: A::Event) -> Self {
+        Self::persist_all([event])
+    }
+
+    /// Commits all these events, or none of them.
+    pub fn persist_all(events: impl IntoIterator<Item = A::Event>) -> Self {
+        Self {
+            events: events.into_iter().collect(),
+            steps: Vec::new(),
+            snapshot: false,
+        }
+    }
+
+    /// Writes nothing, and answers.
+    pub fn reply<T: Send + 'static>(reply: Reply<T>, answer: T) -> Self {
+        Self::none().then_reply(reply, |_| answer)
+    }
+
+    /// Answers from the new state. If the commit fails, the ask fails instead.
+    pub fn then_reply<T: Send + 'static>(
+        self,
+        reply: Reply<T>,
+        answer: impl FnOnce(&A::State) -> T + Send + 'static,
+    ) -> Self {
+        self.then(|_, state, _| reply.send(answer(state)))
+    }
+
+    /// Runs `step` with the new state, after the steps added before it. It runs at most once: not if
+    /// the commit fails or the process dies first, and never in a recovery.
+    pub fn then(
+        mut self,
+        step: impl FnOnce(&mut A, &A::State, &mut Context<Persistent<A>>) + Send + 'static,
+    ) -> Self {
+        self.steps.push(Box::new(step));
+        self
+    }
+
+    /// Saves a snapshot of the new state, whether or not one is due.
+    pub fn snapshot(self) -> Self {
+        Self {
+            snapshot: true,
+            ..self
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Events as readers see them.
+
+use jiff::Timestamp;
+use quillon_core::{Durable, DurableError, Encoded};
+
+use crate::JournalError;
+use crate::store::StoredEvent;
+
+/// An event and its place in the journal.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Recorded<E> {
+    /// Whose event it is.
+    pub persistence_id: String,
+    /// Its number among that id's events, from 1. With the id, it identifies the event.
+    pub sequence: u64,
+    /// When it was appended, to the millisecond, by the writer's clock.
+    pub written_at: Timestamp,
+    /// The event.
+    pub event: E,
+}
+
+/// What events can be read as: any [`Durable`] type, or [`RawEvent`].
+pub trait FromJournal: Sized + Send + 'static {
+    /// Decodes one event.
+    fn from_journal(encoded: &Encoded) -> Result<Self, DurableError>;
+}
+
+impl<T: Durable> FromJournal for T {
+    fn from_journal(encoded: &Encoded) -> Result<Self, DurableError> {
+        encoded.decode()
+    }
+}
+
+/// An event of any type, not decoded: for a tag that several types share.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RawEvent(pub Encoded);
+
+impl FromJournal for RawEvent {
+    fn from_journal(encoded: &Encoded) -> Result<Self, DurableError> {
+        Ok(Self(encoded.clone()))
+    }
+}
+
+impl StoredEvent {
+    pub(crate) fn decode<E: FromJournal>(&self) -> Result<E, JournalError> {
+        E::from_journal(&self.payload).map_err(|source| JournalError::Undecodable {
+            persistence_id: self.persistence_id.to_string(),
+            sequence: self.sequence,
+            source,
+        })
+    }
+
+    pub(crate) fn recorded<E: FromJournal>(&self) -> Result<Recorded<E>, JournalError> {
+        Ok(Recorded {
+            event: self.decode()?,
+            persistence_id: self.persistence_id.to_string(),
+            sequence: self.sequence,
+            written_at: self.written_at,
+        })
+    }
+}

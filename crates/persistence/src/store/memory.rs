@@ -1,0 +1,169 @@
+//! A journal that lasts as long as its process.
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+
+use super::{
+    Append, Appended, JournalStore, Page, Snapshot, StoreError, StoredEvent, async_trait, page,
+};
+
+/// A journal in memory, for tests. Give one to several systems in turn to act out a restart.
+#[derive(Default)]
+pub struct MemoryJournal(Mutex<Tables>);
+
+#[derive(Default)]
+struct Tables {
+    streams: HashMap<Arc<str>, Stream>,
+    tags: HashMap<String, BTreeMap<u64, (Arc<str>, u64)>>,
+    position: u64,
+    snapshots: HashMap<String, Snapshot>,
+    offsets: HashMap<(String, String), u64>,
+}
+
+#[derive(Default)]
+struct Stream {
+    head: u64,
+    rows: BTreeMap<u64, Row>,
+}
+
+struct Row {
+    event: StoredEvent,
+    token: i64,
+    position: u64,
+    tags: Vec<String>,
+}
+
+impl Tables {
+    fn append(&mut self, append: &Append) -> Appended {
+        let id = &append.persistence_id;
+        let stream = self.streams.entry(id.clone()).or_default();
+        if stream.head != append.expected {
+            return match stream.rows.get(&(append.expected + 1)) {
+                Some(row) if row.token == append.token => Appended::Written,
+                _ => Appended::Conflict { head: stream.head },
+            };
+        }
+        for (sequence, new) in append.numbered() {
+            self.position += 1;
+            for tag in &new.tags {
+                self.tags
+                    .entry_ref(tag)
+                    .or_default()
+                    .insert(self.position, (id.clone(), sequence));
+            }
+            let event = StoredEvent {
+                persistence_id: id.clone(),
+                sequence,
+                offset: sequence,
+                written_at: append.written_at,
+                payload: new.payload.clone(),
+            };
+            stream.rows.insert(
+                sequence,
+                Row {
+                    event,
+                    token: append.token,
+                    position: self.position,
+                    tags: new.tags.clone(),
+                },
+            );
+            stream.head = sequence;
+        }
+        Appended::Written
+    }
+}
+
+#[async_trait]
+impl JournalStore for MemoryJournal {
+    async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError> {
+        let mut tables = self.0.lock();
+        Ok(appends.iter().map(|append| tables.append(append)).collect())
+    }
+
+    async fn read(&self, persistence_id: &str, after: u64) -> Result<Page, StoreError> {
+        let tables = self.0.lock();
+        let Some(stream) = tables.streams.get(persistence_id) else {
+            return Ok(Page::default());
+        };
+        let rows = stream.rows.range((Excluded(after), Unbounded));
+        page(rows.map(|(_, row)| Ok(row.event.clone()))).map(|events| Page {
+            events,
+            head: stream.head,
+        })
+    }
+
+    async fn read_tag(&self, tag: &str, after: u64) -> Result<Page, StoreError> {
+        let tables = self.0.lock();
+        let Some(offsets) = tables.tags.get(tag) else {
+            return Ok(Page::default());
+        };
+        let head = offsets.last_key_value().map_or(0, |(&offset, _)| offset);
+        let tagged = offsets.range((Excluded(after), Unbounded));
+        let events = page(tagged.map(|(&offset, (id, sequence))| {
+            Ok(StoredEvent {
+                offset,
+                ..tables.streams[id].rows[sequence].event.clone()
+            })
+        }))?;
+        Ok(Page { events, head })
+    }
+
+    async fn delete_to(&self, persistence_id: &str, sequence: u64) -> Result<(), StoreError> {
+        let Tables { streams, tags, .. } = &mut *self.0.lock();
+        let Some(stream) = streams.get_mut(persistence_id) else {
+            return Ok(());
+        };
+        for (_, row) in stream.rows.extract_if(..=sequence, |_, _| true) {
+            for tag in &row.tags {
+                tags.entry_ref(tag).or_default().remove(&row.position);
+            }
+        }
+        Ok(())
+    }
+
+    async fn save_snapshot(
+        &self,
+        persistence_id: &str,
+        snapshot: Snapshot,
+    ) -> Result<(), StoreError> {
+        let snapshots = &mut self.0.lock().snapshots;
+        if snapshots
+            .get(persistence_id)
+            .is_none_or(|stored| stored.sequence <= snapshot.sequence)
+        {
+            snapshots.insert(persistence_id.into(), snapshot);
+        }
+        Ok(())
+    }
+
+    async fn snapshot(&self, persistence_id: &str) -> Result<Option<Snapshot>, StoreError> {
+        Ok(self.0.lock().snapshots.get(persistence_id).cloned())
+    }
+
+    async fn save_offset(
+        &self,
+        projection: &str,
+        source: &str,
+        offset: u64,
+    ) -> Result<(), StoreError> {
+        self.0
+            .lock()
+            .offsets
+            .insert((projection.into(), source.into()), offset);
+        Ok(())
+    }
+
+    async fn offset(&self, projection: &str, source: &str) -> Result<u64, StoreError> {
+        Ok(self
+            .0
+            .lock()
+            .offsets
+            .get(&(projection.to_owned(), source.to_owned()))
+            .copied()
+            .unwrap_or(0))
+    }
+}

@@ -1,0 +1,192 @@
+//! What a database must provide to be a journal. Applications do not need this module.
+
+#[cfg(feature = "contract")]
+pub mod contract;
+mod memory;
+
+use std::sync::Arc;
+
+pub use async_trait::async_trait;
+use jiff::Timestamp;
+use quillon_core::Encoded;
+use uuid::Uuid;
+
+pub use memory::MemoryJournal;
+
+/// A page ends at about this many events.
+pub const PAGE_EVENTS: usize = 1_024;
+/// A page ends with the event that takes its payloads to about this many bytes.
+pub const PAGE_BYTES: usize = 1 << 20;
+
+/// Holds events, snapshots and offsets, which several processes may share.
+///
+/// 1. Each write is atomic, and durable when it returns.
+/// 2. The events of one persistence id are numbered from 1, and no number is used twice.
+/// 3. A tag's offsets rise in commit order: once a reader has seen one, no lower one appears.
+#[async_trait]
+pub trait JournalStore: Send + Sync + 'static {
+    /// Commits, together, each append whose stream is at its `expected` number, and returns an
+    /// outcome for each in order. No two have the same persistence id, and none is empty. One that
+    /// is stored already, under the same [`Append::token`], is `Written` and changes nothing.
+    async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError>;
+
+    /// The first stored events of `persistence_id` that are numbered above `after`.
+    async fn read(&self, persistence_id: &str, after: u64) -> Result<Page, StoreError>;
+
+    /// The first events that have `tag` and an offset above `after`; empty only if there are none.
+    async fn read_tag(&self, tag: &str, after: u64) -> Result<Page, StoreError>;
+
+    /// Deletes the events numbered up to and including `sequence`. The stream keeps its head.
+    async fn delete_to(&self, persistence_id: &str, sequence: u64) -> Result<(), StoreError>;
+
+    /// Replaces the snapshot, unless the stored one is of a later event.
+    async fn save_snapshot(
+        &self,
+        persistence_id: &str,
+        snapshot: Snapshot,
+    ) -> Result<(), StoreError>;
+
+    /// The latest snapshot.
+    async fn snapshot(&self, persistence_id: &str) -> Result<Option<Snapshot>, StoreError>;
+
+    /// Records how far `projection` has read `source`.
+    async fn save_offset(
+        &self,
+        projection: &str,
+        source: &str,
+        offset: u64,
+    ) -> Result<(), StoreError>;
+
+    /// What was last given to [`save_offset`](Self::save_offset), or 0.
+    async fn offset(&self, projection: &str, source: &str) -> Result<u64, StoreError>;
+}
+
+/// What a store says when it fails.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct StoreError {
+    /// The cause. It must not quote a payload or a password.
+    pub text: String,
+    /// A write may have been committed all the same.
+    pub in_doubt: bool,
+}
+
+impl StoreError {
+    /// A failure that is known to have changed nothing.
+    pub fn new(text: impl ToString) -> Self {
+        Self {
+            text: text.to_string(),
+            in_doubt: false,
+        }
+    }
+}
+
+/// Events for one stream, and the conditions under which they are written: all, or none.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Append {
+    /// The stream.
+    pub persistence_id: Arc<str>,
+    /// The number of its last event, or 0. The new events follow that one.
+    pub expected: u64,
+    /// Stored with the events, so that a repeat after a lost answer is told from a rival's write.
+    pub token: i64,
+    /// The time to record, in whole milliseconds.
+    pub written_at: Timestamp,
+    /// The events, in order.
+    pub events: Vec<NewEvent>,
+}
+
+impl Append {
+    /// An append made now, with a random token.
+    pub fn new(persistence_id: impl Into<Arc<str>>, expected: u64, events: Vec<NewEvent>) -> Self {
+        Self {
+            persistence_id: persistence_id.into(),
+            expected,
+            token: Uuid::new_v4().as_u64_pair().1 as i64,
+            written_at: Timestamp::from_millisecond(Timestamp::now().as_millisecond())
+                .unwrap_or_default(),
+            events,
+        }
+    }
+
+    /// Each event with the number that it is to have.
+    pub fn numbered(&self) -> impl Iterator<Item = (u64, &NewEvent)> {
+        (self.expected + 1..).zip(&self.events)
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.events
+            .iter()
+            .map(|event| event.payload.bytes.len())
+            .sum()
+    }
+}
+
+/// An event to append.
+#[derive(Clone, Debug)]
+pub struct NewEvent {
+    /// The event.
+    pub payload: Encoded,
+    /// Its tags. A store is given none twice.
+    pub tags: Vec<String>,
+}
+
+/// What became of an [`Append`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Appended {
+    /// Its events are committed.
+    Written,
+    /// Nothing was written, because the stream was not at the expected number.
+    Conflict {
+        /// The number that it was at.
+        head: u64,
+    },
+}
+
+/// An event as it was read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredEvent {
+    /// Its stream.
+    pub persistence_id: Arc<str>,
+    /// Its number in the stream.
+    pub sequence: u64,
+    /// Where a read that is to continue after it begins: the sequence number, or the tag's offset.
+    pub offset: u64,
+    /// The append's time.
+    pub written_at: Timestamp,
+    /// The event.
+    pub payload: Encoded,
+}
+
+/// Part of a stream or of a tag.
+#[derive(Clone, Debug, Default)]
+pub struct Page {
+    /// Events in order, within about [`PAGE_EVENTS`] and [`PAGE_BYTES`].
+    pub events: Vec<StoredEvent>,
+    /// The last offset, as of the read or just before. A stream's counts deleted events too.
+    pub head: u64,
+}
+
+/// A state, as it was after one event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    /// The number of that event.
+    pub sequence: u64,
+    /// The state.
+    pub state: Encoded,
+}
+
+/// Takes events from `events` until they make a page.
+pub fn page<E>(
+    events: impl IntoIterator<Item = Result<StoredEvent, E>>,
+) -> Result<Vec<StoredEvent>, E> {
+    let (mut page, mut bytes) = (Vec::new(), 0);
+    for event in events.into_iter().take(PAGE_EVENTS) {
+        bytes += page.push_mut(event?).payload.bytes.len();
+        if bytes >= PAGE_BYTES {
+            break;
+        }
+    }
+    Ok(page)
+}

@@ -1,0 +1,16 @@
+//! Event sourcing and projections on the memory journal, in virtual time.
+
+mod actors;
+mod outages;
+mod projections;
+mod support;
+
+use std::sync::Arc;
+
+use quillon_persistence::store::{MemoryJournal, contract};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn memory_meets_the_journal_contract() {
+    let journal = Arc::new(MemoryJournal::default());
+    contract::check(async || journal.clone() as _).await;
+}

@@ -1,0 +1,73 @@
+use quillon_core::*;
+use quillon_persistence::*;
+
+use crate::support::*;
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_makes_letters_and_stops_no_actor() {
+    let (disk, system) = Disk::start();
+    let mut letters = system.event_stream().subscribe::<DeadLetter>();
+    let before = notebook(&system, "a", Snapshots::default());
+    note(&before, &[1]).await.unwrap();
+
+    disk.conditions.lock().down = true;
+    let during = system
+        .spawn("b", || Persistent::new("b", Notebook::default()))
+        .unwrap();
+    for actor in [&before, &during] {
+        for _ in 0..30 {
+            assert!(
+                note(actor, &[2])
+                    .await
+                    .unwrap_err()
+                    .to_string()
+                    .contains("the disk is away")
+            );
+        }
+    }
+    let letters = drain(&mut letters);
+    assert_eq!(letters.len(), 60);
+    assert!(
+        letters
+            .iter()
+            .all(|letter| letter.with(|note: &Note| note.0 == [2]) == Some(true))
+    );
+    assert_eq!(note(&before, &[]).await.unwrap(), [1]);
+
+    disk.conditions.lock().down = false;
+    assert_eq!(note(&before, &[3]).await.unwrap(), [1, 3]);
+    assert_eq!(note(&during, &[3]).await.unwrap(), [3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_whose_answer_is_lost_is_settled_by_asking_again() {
+    let (disk, system) = Disk::start();
+    disk.conditions.lock().lost_answers = 2;
+    assert_eq!(
+        note(&notebook(&system, "a", Snapshots::default()), &[1])
+            .await
+            .unwrap(),
+        [1]
+    );
+    assert_eq!(disk.head("a").await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_commit_that_stays_unanswered_is_in_doubt() {
+    let (disk, system) = Disk::start();
+    let mut letters = system.event_stream().subscribe::<DeadLetter>();
+    let actor = notebook(&system, "a", Snapshots::default());
+    note(&actor, &[]).await.unwrap();
+    disk.conditions.lock().down = true;
+    tell(&actor, 1);
+    assert!(!letters.recv().await.unwrap().unwrap().in_doubt());
+
+    *disk.conditions.lock() = Conditions {
+        lost_answers: usize::MAX,
+        ..Conditions::default()
+    };
+    tell(&actor, 2);
+    assert!(letters.recv().await.unwrap().unwrap().in_doubt());
+    disk.conditions.lock().lost_answers = 0;
+    assert_eq!(note(&actor, &[3]).await.unwrap(), [2, 3]);
+}

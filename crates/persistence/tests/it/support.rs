@@ -1,0 +1,211 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use quillon_core::*;
+use quillon_persistence::store::*;
+use quillon_persistence::*;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Noted(pub(crate) u64);
+
+impl Durable for Noted {
+    const NAME: &'static str = "test.Noted";
+    const VERSION: u32 = 2;
+
+    fn upgrade(old: &Encoded) -> Result<Self, DurableError> {
+        Ok(Self(old.read::<String>()?.len() as u64))
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Notes(Vec<u64>);
+
+impl Durable for Notes {
+    const NAME: &'static str = "test.Notes";
+}
+
+/// Notes these numbers, and answers with all so far.
+#[derive(Clone)]
+pub(crate) struct Note(pub(crate) Vec<u64>, pub(crate) Reply<Vec<u64>>);
+
+/// A number whose effect panics after the commit.
+pub(crate) const UNLUCKY: u64 = 1_313;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Notebook(pub(crate) Snapshots);
+
+impl EventSourced for Notebook {
+    type Command = Note;
+    type Event = Noted;
+    type State = Notes;
+
+    async fn handle(
+        &mut self,
+        _: &Notes,
+        Note(numbers, reply): Note,
+        _: &mut Context<Persistent<Self>>,
+    ) -> Result<Effect<Self>, ActorError> {
+        let unlucky = numbers.contains(&UNLUCKY);
+        let effect = Effect::<Self>::persist_all(numbers.into_iter().map(Noted));
+        Ok(effect
+            .then(move |_, _, _| assert!(!unlucky))
+            .then_reply(reply, |notes| notes.0.clone()))
+    }
+
+    fn apply(notes: &mut Notes, Noted(number): Noted) {
+        notes.0.push(number);
+    }
+
+    fn tags(&self, _: &Noted) -> Vec<String> {
+        vec!["notes".into(), "notes".into()]
+    }
+
+    fn snapshots(&self) -> Snapshots {
+        self.0
+    }
+}
+
+pub(crate) fn notebook(
+    system: &ActorSystem,
+    id: &'static str,
+    snapshots: Snapshots,
+) -> ActorRef<Note> {
+    let name = DeadLetter::next_id().to_string();
+    system
+        .spawn_with(name, SpawnOptions::new().keep_failed(), move || {
+            Persistent::new(id, Notebook(snapshots))
+        })
+        .unwrap()
+}
+
+pub(crate) async fn note(actor: &ActorRef<Note>, numbers: &[u64]) -> Result<Vec<u64>, AskError> {
+    actor.ask(|reply| Note(numbers.into(), reply)).await
+}
+
+pub(crate) fn tell(actor: &ActorRef<Note>, number: u64) {
+    actor.tell(Note(vec![number], Reply::detached()));
+}
+
+pub(crate) fn drain<E: Clone + Send + 'static>(events: &mut Subscription<E>) -> Vec<E> {
+    std::iter::from_fn(|| events.try_recv())
+        .map(Result::unwrap)
+        .collect()
+}
+
+#[derive(Default)]
+pub(crate) struct Conditions {
+    pub(crate) down: bool,
+    /// This many appends fail after they reach the journal.
+    pub(crate) lost_answers: usize,
+    pub(crate) commit_time: Duration,
+    pub(crate) commits: usize,
+    pub(crate) events_read: usize,
+}
+
+/// A journal that can be slow, down or silent.
+#[derive(Default)]
+pub(crate) struct Disk {
+    pub(crate) journal: MemoryJournal,
+    pub(crate) conditions: Mutex<Conditions>,
+}
+
+impl Disk {
+    pub(crate) fn start() -> (Arc<Self>, ActorSystem) {
+        let disk = Arc::new(Self::default());
+        (disk.clone(), disk.system())
+    }
+
+    pub(crate) fn system(self: &Arc<Self>) -> ActorSystem {
+        let (system, disk) = (
+            ActorSystem::start("test", SystemOptions::new(), None).unwrap(),
+            self.clone(),
+        );
+        Journal::attach(&system, move || std::future::ready(Ok(disk.clone() as _))).unwrap();
+        system
+    }
+
+    pub(crate) async fn head(&self, id: &str) -> u64 {
+        self.journal.read(id, 0).await.unwrap().head
+    }
+
+    /// Appends an event as some other build might have.
+    pub(crate) async fn plant(&self, id: &str, version: u32, json: &str) {
+        let event = NewEvent {
+            payload: Encoded::json(Noted::NAME, version, json),
+            tags: vec!["notes".into()],
+        };
+        self.journal
+            .append(Arc::new(vec![Append::new(
+                id,
+                self.head(id).await,
+                vec![event],
+            )]))
+            .await
+            .unwrap();
+    }
+
+    fn up(&self) -> Result<&MemoryJournal, StoreError> {
+        if self.conditions.lock().down {
+            Err(StoreError::new("the disk is away"))
+        } else {
+            Ok(&self.journal)
+        }
+    }
+}
+
+#[async_trait]
+impl JournalStore for Disk {
+    async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError> {
+        let commit_time = self.conditions.lock().commit_time;
+        tokio::time::sleep(commit_time).await;
+        let outcomes = self.up()?.append(appends).await;
+        let mut conditions = self.conditions.lock();
+        conditions.commits += 1;
+        let Some(left) = conditions.lost_answers.checked_sub(1) else {
+            return outcomes;
+        };
+        conditions.lost_answers = left;
+        Err(StoreError {
+            text: "no answer".into(),
+            in_doubt: true,
+        })
+    }
+
+    async fn read(&self, id: &str, after: u64) -> Result<Page, StoreError> {
+        self.up()?
+            .read(id, after)
+            .await
+            .inspect(|page| self.conditions.lock().events_read += page.events.len())
+    }
+
+    async fn read_tag(&self, tag: &str, after: u64) -> Result<Page, StoreError> {
+        self.up()?.read_tag(tag, after).await
+    }
+
+    async fn delete_to(&self, id: &str, sequence: u64) -> Result<(), StoreError> {
+        self.up()?.delete_to(id, sequence).await
+    }
+
+    async fn save_snapshot(&self, id: &str, snapshot: Snapshot) -> Result<(), StoreError> {
+        self.up()?.save_snapshot(id, snapshot).await
+    }
+
+    async fn snapshot(&self, id: &str) -> Result<Option<Snapshot>, StoreError> {
+        self.up()?.snapshot(id).await
+    }
+
+    async fn save_offset(
+        &self,
+        projection: &str,
+        source: &str,
+        offset: u64,
+    ) -> Result<(), StoreError> {
+        self.up()?.save_offset(projection, source, offset).await
+    }
+
+    async fn offset(&self, projection: &str, source: &str) -> Result<u64, StoreError> {
+        self.up()?.offset(projection, source).await
+    }
+}

@@ -1,0 +1,275 @@
+//! The dead-letter table.
+//!
+//! A write locks the letters that it changes, and then its queue's row, which it holds until the
+//! commit. That is what makes revisions visible in order.
+
+mod row;
+mod select;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use quillon_core::Reason;
+use quillon_deadletters::store::{
+    Batch, LetterStore, Query, Sizes, Span, StoreError, Tally, async_trait,
+};
+use quillon_deadletters::{Claim, Entry, Status};
+use uuid::Uuid;
+
+use crate::columns::{escape, signed, unescape};
+use crate::migrate::Schema;
+use crate::{Database, PostgresError};
+use row::{Columns, READ};
+use select::Select;
+
+const SCHEMA: Schema = Schema {
+    kind: "dead-letters",
+    steps: &[include_str!("1.sql")],
+};
+const SOURCE_KEY: &str = "CASE WHEN g.parked THEN sha256(convert_to(json_build_array(g.position, g.transport, g.handler)::text, 'UTF8')) END";
+
+impl Database {
+    /// The dead letters of `persistence_id` in `table`. Both are created if they are new.
+    pub async fn dead_letters(
+        &self,
+        table: &str,
+        persistence_id: &str,
+    ) -> Result<Arc<dyn LetterStore>, PostgresError> {
+        self.migrate(&SCHEMA, table).await?;
+        let queue = escape(persistence_id).into_owned();
+        // A table that is missing or of another shape must fail now, not at the first letter.
+        self.query(&format!(r#"SELECT {READ} FROM "{table}" LIMIT 0"#), &[])
+            .await?;
+        // Only if it is new, so that a role that may only read can open it.
+        if self
+            .query(
+                &format!(r#"SELECT FROM "{table}_queues" WHERE persistence_id = $1"#),
+                &[&queue],
+            )
+            .await?
+            .is_empty()
+        {
+            self.query(
+                &format!(r#"INSERT INTO "{table}_queues" VALUES ($1) ON CONFLICT DO NOTHING"#),
+                &[&queue],
+            )
+            .await?;
+        }
+        Ok(Arc::new(Letters {
+            database: self.clone(),
+            table: table.into(),
+            queue,
+        }))
+    }
+
+    /// The persistence ids that have a queue in `table`.
+    pub async fn persistence_ids(&self, table: &str) -> Result<Vec<String>, PostgresError> {
+        if !self.has_tables(&SCHEMA, table).await? {
+            return Ok(Vec::new());
+        }
+        let rows = self
+            .query(
+                &format!(r#"SELECT persistence_id FROM "{table}_queues" ORDER BY 1"#),
+                &[],
+            )
+            .await?;
+        Ok(rows.iter().map(|row| unescape(row.get(0)).into()).collect())
+    }
+}
+
+struct Letters {
+    database: Database,
+    table: String,
+    queue: String,
+}
+
+impl Letters {
+    async fn insert_new(&self, entries: &[Entry]) -> Result<(), PostgresError> {
+        let (table, columns) = (
+            &self.table,
+            Columns::new(&self.queue, entries).changing().fixed(),
+        );
+        let sql = format!(
+            r#"WITH next AS (UPDATE "{table}_queues" SET revision = revision + 1 WHERE persistence_id = $1 RETURNING revision)
+               INSERT INTO "{table}" (persistence_id, revision, source_key, {})
+               SELECT $1, (TABLE next), {SOURCE_KEY}, g.* FROM ({}) g ON CONFLICT DO NOTHING"#,
+            columns.names(""),
+            columns.select(),
+        );
+        self.database
+            .query(&sql, &columns.parameters())
+            .await
+            .map(drop)
+    }
+}
+
+#[async_trait]
+impl LetterStore for Letters {
+    async fn insert(&self, entries: Batch) -> Result<(), StoreError> {
+        if !entries.is_empty() {
+            self.insert_new(&entries).await?;
+        }
+        Ok(())
+    }
+
+    async fn insert_once(&self, entry: Entry) -> Result<Uuid, StoreError> {
+        let entries = [entry];
+        self.insert_new(&entries).await?;
+        let columns = Columns::new(&self.queue, &entries).fixed();
+        // The `||` keeps the planner from scanning the queue by its primary key.
+        let sql = format!(
+            r#"SELECT id FROM "{}" WHERE source_key = (SELECT {SOURCE_KEY} FROM ({}) g) AND persistence_id || '' = $1"#,
+            self.table,
+            columns.select(),
+        );
+        Ok(self
+            .database
+            .query(&sql, &columns.parameters())
+            .await?
+            .first()
+            .map_or(entries[0].id, |row| row.get(0)))
+    }
+
+    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, StoreError> {
+        if entries.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (table, mut columns) = (&self.table, Columns::new(&self.queue, &entries).changing());
+        let (names, values) = (columns.names(""), columns.names("won."));
+        columns.add("id", "uuid", |entry| Some(entry.id));
+        columns.add("revision", "bigint", |entry| Some(signed(entry.revision)));
+        // A claim leaves a locked letter to whoever has it. The end of a replay must be written.
+        let claims = entries
+            .iter()
+            .all(|entry| entry.status == Status::Replaying);
+        let skip = if claims { "SKIP LOCKED" } else { "" };
+        let sql = format!(
+            r#"WITH won AS MATERIALIZED (
+                   SELECT g.* FROM ({}) g, LATERAL (
+                       SELECT FROM "{table}" WHERE persistence_id = $1 AND id = g.id AND revision = g.revision FOR UPDATE {skip}
+                   ) locked
+               ), next AS (
+                   UPDATE "{table}_queues" SET revision = revision + 1
+                   WHERE persistence_id = $1 AND (SELECT count(*) FROM won) > 0 RETURNING revision
+               )
+               UPDATE "{table}" l SET (revision, {names}) = ((TABLE next), {values})
+               FROM won WHERE l.persistence_id = $1 AND l.id = won.id RETURNING l.id, l.revision"#,
+            columns.select(),
+        );
+        let rows = self.database.query(&sql, &columns.parameters()).await?;
+        let mut revisions: HashMap<Uuid, i64> =
+            rows.iter().map(|row| (row.get(0), row.get(1))).collect();
+        Ok(entries
+            .iter()
+            .map(|entry| revisions.remove(&entry.id).map(|revision| revision as u64))
+            .collect())
+    }
+
+    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), StoreError> {
+        let sql = format!(
+            r#"UPDATE "{}" SET claim_until = $4 WHERE persistence_id = $1 AND id = ANY($2) AND claim_owner = $3"#,
+            self.table
+        );
+        self.database
+            .query(&sql, &[&self.queue, &ids, &claim.owner, &claim.until])
+            .await?;
+        Ok(())
+    }
+
+    async fn delete(&self, query: &Query) -> Result<u64, StoreError> {
+        let select = Select::new(self, query);
+        let sql = format!(
+            "WITH gone AS (DELETE {} RETURNING 1) SELECT count(*) FROM gone",
+            select.from
+        );
+        Ok(self.database.query(&sql, &select.parameters()).await?[0].get::<_, i64>(0) as u64)
+    }
+
+    /// This frees the rows' space for reuse. The server's log and backups are beyond a client's reach.
+    async fn scrub(&self) -> Result<(), StoreError> {
+        self.database
+            .query(&format!(r#"VACUUM (SKIP_LOCKED) "{}""#, self.table), &[])
+            .await?;
+        Ok(())
+    }
+
+    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, StoreError> {
+        let select = Select::new(self, query);
+        let (order, matches, most) = (
+            select.order,
+            select.ordered(&format!("{READ}, weight")),
+            signed(max_bytes).max(1),
+        );
+        let sql = format!(
+            "SELECT {READ} FROM (
+                 SELECT *, sum(weight) OVER ({order} ROWS UNBOUNDED PRECEDING) - weight AS before FROM ({matches}) matches
+             ) page WHERE before < {most} {order}"
+        );
+        Ok(self
+            .database
+            .query(&sql, &select.parameters())
+            .await?
+            .iter()
+            .filter_map(row::read)
+            .collect())
+    }
+
+    async fn span(&self, query: &Query) -> Result<Option<Span>, StoreError> {
+        let select = Select::new(self, query);
+        // There is no `min` for ids, but their text sorts as they do.
+        let sql = format!(
+            r#"SELECT count(*), min(id::text COLLATE "C")::uuid, max(id::text COLLATE "C")::uuid FROM ({}) matches HAVING count(*) > 0"#,
+            select.ordered("id")
+        );
+        let rows = self.database.query(&sql, &select.parameters()).await?;
+        Ok(rows.first().map(|row| Span {
+            count: row.get::<_, i64>(0) as u64,
+            first: row.get(1),
+            last: row.get(2),
+        }))
+    }
+
+    async fn tally(&self, query: &Query, slice_millis: i64) -> Result<Vec<Tally>, StoreError> {
+        let select = Select::new(self, query);
+        let sql = format!(
+            "SELECT recipient, message_type, reason, date_bin('{slice_millis} milliseconds', failed_at, 'epoch'), count(*) {} GROUP BY 1, 2, 3, 4",
+            select.from
+        );
+        let tally = |row: &tokio_postgres::Row| Tally {
+            recipient: unescape(row.get(0)).into(),
+            message_type: unescape(row.get(1)).into(),
+            reason: row.get::<_, &str>(2).parse().unwrap_or(Reason::Undecodable),
+            slice: row.try_get::<_, Timestamp>(3).unwrap_or_default(),
+            count: row.get::<_, i64>(4) as u64,
+        };
+        Ok(self
+            .database
+            .query(&sql, &select.parameters())
+            .await?
+            .iter()
+            .map(tally)
+            .collect())
+    }
+
+    async fn sizes(&self) -> Result<Sizes, StoreError> {
+        let sql = format!(
+            r#"SELECT failed, parked, replaying, replayed, revision FROM "{}_queues" WHERE persistence_id = $1"#,
+            self.table
+        );
+        let rows = self.database.query_cached(&sql, &[&self.queue]).await?;
+        let row = rows.first().ok_or_else(|| {
+            self.database
+                .error("the queue's row was deleted while in use; restart")
+        })?;
+        let [failed, parked, replaying, replayed, revision] =
+            [0, 1, 2, 3, 4].map(|column| row.get::<_, i64>(column).max(0) as u64);
+        Ok(Sizes {
+            failed,
+            parked,
+            replaying,
+            replayed,
+            revision,
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! Versioned migrations, which several processes may run at the same moment.
+
+use tokio_postgres::{Error, GenericClient};
+
+use crate::{Database, PostgresError};
+
+/// The advisory lock that migrations take: "quillon" in ASCII.
+const LOCK: i64 = 0x71_75_69_6c_6c_6f_6e;
+
+/// The scripts that build one group of tables. The version is the number of them that have run.
+pub(crate) struct Schema {
+    /// The config block that names the tables.
+    pub(crate) kind: &'static str,
+    pub(crate) steps: &'static [&'static str],
+}
+
+impl Database {
+    /// Whether the tables exist. A version that this build does not know is an error.
+    pub(crate) async fn has_tables(
+        &self,
+        schema: &Schema,
+        table: &str,
+    ) -> Result<bool, PostgresError> {
+        Ok(self.version(schema, table).await? > 0)
+    }
+
+    /// Needs the right to create tables only if there is something to do.
+    pub(crate) async fn migrate(&self, schema: &Schema, table: &str) -> Result<(), PostgresError> {
+        if self.version(schema, table).await? == schema.steps.len() {
+            return Ok(());
+        }
+        let mut lease = self.lease().await?;
+        let migration = async {
+            let transaction = lease.client().transaction().await?;
+            transaction
+                .execute("SELECT pg_advisory_xact_lock($1)", &[&LOCK])
+                .await?;
+            let create = "CREATE TABLE IF NOT EXISTS quillon_migrations (
+                kind text, name text, version integer, applied_at timestamptz NOT NULL DEFAULT now(),
+                PRIMARY KEY (kind, name, version))";
+            transaction.batch_execute(create).await?;
+            let done = recorded(&*transaction, schema, table).await?;
+            for (version, step) in (1_i32..).zip(schema.steps).skip(done) {
+                transaction
+                    .batch_execute(&step.replace("{table}", table))
+                    .await?;
+                transaction
+                    .execute(
+                        "INSERT INTO quillon_migrations VALUES ($1, $2, $3)",
+                        &[&schema.kind, &table, &version],
+                    )
+                    .await?;
+            }
+            transaction.commit().await
+        };
+        let result = migration.await;
+        lease.end(result).map_err(|error| {
+            self.error(format!(
+                "cannot set up `{table}`, the name in `quillon.{}.table`: {}",
+                schema.kind, error.cause
+            ))
+        })?;
+        self.version(schema, table).await.map(drop)
+    }
+
+    async fn version(&self, schema: &Schema, table: &str) -> Result<usize, PostgresError> {
+        // The name becomes part of SQL text, and with a suffix must stay within 63 bytes.
+        let plain = table
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if !plain || !(1..=48).contains(&table.len()) {
+            return Err(self.error(format!(
+                "{table:?} cannot name a table; use up to 48 ASCII letters, digits and underscores"
+            )));
+        }
+        if !self
+            .query("SELECT to_regclass('quillon_migrations') IS NOT NULL", &[])
+            .await?[0]
+            .get::<_, bool>(0)
+        {
+            return Ok(0);
+        }
+        let mut lease = self.lease().await?;
+        let result = recorded(&***lease.client(), schema, table).await;
+        match (lease.end(result)?, schema.steps.len()) {
+            (version, known) if version > known => {
+                Err(self.error(format!("`{table}` is at version {version}, and this build reads version {known}; use a newer Quillon")))
+            }
+            (version, _) => Ok(version),
+        }
+    }
+}
+
+async fn recorded(
+    client: &(impl GenericClient + Sync),
+    schema: &Schema,
+    table: &str,
+) -> Result<usize, Error> {
+    let sql =
+        "SELECT coalesce(max(version), 0) FROM quillon_migrations WHERE kind = $1 AND name = $2";
+    Ok(client
+        .query_one(sql, &[&schema.kind, &table])
+        .await?
+        .try_get::<_, i32>(0)? as usize)
+}

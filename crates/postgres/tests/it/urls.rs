@@ -1,0 +1,48 @@
+use quillon_postgres::Database;
+
+#[test]
+fn a_bad_url_names_its_fault_and_never_its_password() {
+    for (url, expected) in [
+        ("host=db password=hunter2", "must look like"),
+        ("postgres://me:a@hunter2@db/x", "`%40`"),
+        ("postgres://me:a?hunter2@db/x", "`%3F`"),
+        ("postgres://db/x?password=a@hunter2", "`%40`"),
+        ("postgres://db/x?password=a&hunter2=b", "`%26`"),
+        ("postgres://db/x?password=a&hunter2", "`%26`"),
+        ("postgres://me:hunter2", "`port`"),
+        ("postgres://me:hunter2@/x", "no host"),
+        ("postgres://me:hunter2@db/x?sslmod=require", "`sslmod`"),
+        ("postgres://me:hunter2@db/x?sslmode=allow", "verify-full"),
+        (
+            "postgres://me:hunter2@db/x?sslmode=verify-ca",
+            "`sslrootcert=FILE`",
+        ),
+        (
+            "postgres://me:hunter2@db/x?sslmode=require&sslrootcert=system",
+            "verify-full",
+        ),
+    ] {
+        let error = Database::check_url(url).expect_err(url);
+        assert!(error.to_string().contains(expected), "{url}: {error}");
+        assert!(!format!("{error:?}").contains("hunter2"), "{url}: {error}");
+    }
+    Database::check_url("postgresql://me:a%40b/c@db:6432/x?sslmode=verify-full&connect_timeout=3")
+        .unwrap();
+}
+
+#[tokio::test]
+async fn a_refused_login_and_debug_output_hide_the_password() {
+    let Some(url) = crate::server() else { return };
+    let (credentials, rest) = url.split_once('@').unwrap();
+    let password = credentials.rsplit(':').next().unwrap();
+    assert!(!format!("{:?}", Database::connect(&url, 1).await.unwrap()).contains(password));
+
+    let error = Database::connect(&format!("postgres://nobody:hunter2@{rest}"), 1)
+        .await
+        .unwrap_err();
+    assert!(
+        error.to_string().contains("password authentication failed"),
+        "{error}"
+    );
+    assert!(!format!("{error:?}").contains("hunter2"));
+}

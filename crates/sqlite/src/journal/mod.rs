@@ -1,0 +1,203 @@
+//! The journal's tables.
+
+mod events;
+
+use std::sync::Arc;
+
+use quillon_core::{Codec, Encoded};
+use quillon_persistence::store::{
+    Append, Appended, JournalStore, Page, Snapshot, StoreError, async_trait,
+};
+use rusqlite::{CachedStatement, Connection, ErrorCode, OptionalExtension, Row, params};
+
+use crate::database::Cause;
+use crate::format::has_table;
+use crate::{Database, SqliteError};
+
+impl Database {
+    /// The journal in the tables whose names begin with `table`. They are created if they are new.
+    pub async fn journal(&self, table: &str) -> Result<Arc<dyn JournalStore>, SqliteError> {
+        let table: Arc<str> = self.table_name(table)?.into();
+        let name = table.clone();
+        self.write(move |connection| {
+            if !has_table(connection, &format!("{name}_counter"))? {
+                let taken = |error| format!("{error}; set `quillon.journal.table` to a free name");
+                connection
+                    .execute_batch(&include_str!("schema.sql").replace("{table}", &name))
+                    .map_err(taken)?;
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(Arc::new(Journal {
+            database: self.clone(),
+            table,
+        }))
+    }
+}
+
+struct Journal {
+    database: Database,
+    table: Arc<str>,
+}
+
+/// One journal, on one connection.
+struct Tables<'a> {
+    connection: &'a Connection,
+    name: &'a str,
+}
+
+impl Tables<'_> {
+    fn prepare(&self, sql: &str) -> rusqlite::Result<CachedStatement<'_>> {
+        self.connection
+            .prepare_cached(&sql.replace("{table}", self.name))
+    }
+}
+
+impl From<SqliteError> for StoreError {
+    fn from(error: SqliteError) -> Self {
+        // After a failed sync, the commit may or may not have reached the disk.
+        let code = error
+            .cause
+            .downcast_ref()
+            .and_then(rusqlite::Error::sqlite_error_code);
+        Self {
+            text: error.to_string(),
+            in_doubt: code == Some(ErrorCode::SystemIoFailure),
+        }
+    }
+}
+
+impl Journal {
+    async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Tables<'_>) -> Result<T, Cause> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let name = self.table.clone();
+        Ok(self
+            .database
+            .write(move |connection| {
+                work(Tables {
+                    connection,
+                    name: &name,
+                })
+            })
+            .await?)
+    }
+
+    /// Every statement of `work` sees the same commits.
+    async fn view<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Tables<'_>) -> Result<T, Cause> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let name = self.table.clone();
+        let view = self.database.read(move |connection| {
+            work(Tables {
+                connection: &*connection.unchecked_transaction()?,
+                name: &name,
+            })
+        });
+        Ok(view.await?)
+    }
+}
+
+/// Reads a row's first four columns. A codec that this build does not know fails when it is decoded.
+fn encoded(row: &Row<'_>) -> rusqlite::Result<Encoded> {
+    Ok(Encoded {
+        name: row.get::<_, String>(0)?.into(),
+        version: row.get(1)?,
+        codec: row.get_ref(2)?.as_str()?.parse().unwrap_or(Codec::Raw),
+        bytes: row.get(3)?,
+    })
+}
+
+fn signed(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+#[async_trait]
+impl JournalStore for Journal {
+    async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError> {
+        self.write(move |tables| tables.append(&appends)).await
+    }
+
+    async fn read(&self, persistence_id: &str, after: u64) -> Result<Page, StoreError> {
+        let id = persistence_id.into();
+        self.view(move |tables| tables.read(&id, signed(after)))
+            .await
+    }
+
+    async fn read_tag(&self, tag: &str, after: u64) -> Result<Page, StoreError> {
+        let tag = tag.to_owned();
+        self.view(move |tables| tables.read_tag(&tag, signed(after)))
+            .await
+    }
+
+    async fn delete_to(&self, persistence_id: &str, sequence: u64) -> Result<(), StoreError> {
+        // A page at a time, so that appends are not kept waiting.
+        loop {
+            let id = persistence_id.to_owned();
+            if !self
+                .write(move |tables| tables.delete_page(&id, signed(sequence)))
+                .await?
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn save_snapshot(
+        &self,
+        persistence_id: &str,
+        snapshot: Snapshot,
+    ) -> Result<(), StoreError> {
+        let (id, Snapshot { sequence, state }) = (persistence_id.to_owned(), snapshot);
+        self.write(move |tables| {
+            let sql = r#"INSERT INTO "{table}_snapshots" VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
+                         SET (sequence, state_type, version, codec, payload) = (?2, ?3, ?4, ?5, ?6) WHERE sequence <= ?2"#;
+            tables.prepare(sql)?.execute(params![id, signed(sequence), state.name, state.version, state.codec.as_str(), state.bytes])?;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn snapshot(&self, persistence_id: &str) -> Result<Option<Snapshot>, StoreError> {
+        let id = persistence_id.to_owned();
+        self.view(move |tables| {
+            let sql = r#"SELECT state_type, version, codec, payload, sequence FROM "{table}_snapshots" WHERE persistence_id = ?"#;
+            let snapshot = |row: &Row<'_>| Ok(Snapshot { state: encoded(row)?, sequence: row.get::<_, i64>(4)? as u64 });
+            Ok(tables.prepare(sql)?.query_row([id], snapshot).optional()?)
+        })
+        .await
+    }
+
+    async fn save_offset(
+        &self,
+        projection: &str,
+        source: &str,
+        offset: u64,
+    ) -> Result<(), StoreError> {
+        let row = (projection.to_owned(), source.to_owned(), signed(offset));
+        self.write(move |tables| {
+            tables
+                .prepare(r#"REPLACE INTO "{table}_offsets" VALUES (?, ?, ?)"#)?
+                .execute(row)?;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn offset(&self, projection: &str, source: &str) -> Result<u64, StoreError> {
+        let key = (projection.to_owned(), source.to_owned());
+        self.view(move |tables| {
+            let sql =
+                r#"SELECT position FROM "{table}_offsets" WHERE projection = ? AND source = ?"#;
+            Ok(tables
+                .prepare(sql)?
+                .query_row(key, |row| row.get::<_, i64>(0))
+                .optional()?
+                .unwrap_or(0) as u64)
+        })
+        .await
+    }
+}
