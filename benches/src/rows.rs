@@ -4,7 +4,7 @@
 use crate::frameworks::{Actix, Kameo, Ractor, Tokio};
 use crate::{
     frameworks::{Framework, Quillon, on_tokio},
-    workloads::{asking, dead_letters, lifecycle, relaying, sharing, telling},
+    workloads::{asking, dead_letters, journal, lifecycle, postgres, relaying, sharing, telling},
 };
 
 /// The settings of one measurement.
@@ -105,7 +105,7 @@ fn one_worker(params: Params) -> Params {
 #[rustfmt::skip]
 pub(crate) fn all() -> Vec<Row> {
     let row = |name, unit, size, arms| Row { name, unit, size, arms };
-    vec![
+    let mut rows = vec![
         row("tell", "ns", 2_000_000, every_framework!(telling::tell)),
         row("tell-1k", "ns", 300_000, every_framework!(telling::tell_1k)),
         row("fan-in", "ns", 400_000, every_framework!(telling::fan_in)),
@@ -152,5 +152,29 @@ pub(crate) fn all() -> Vec<Row> {
         row("dead-letter-get", "µs", 1_000_000, stored!(dead_letters::get)),
         row("dead-letter-replay", "µs", 1_000_000, stored!(dead_letters::replay)),
         row("dead-letter-start-up", "µs", 1_000_000, stored!(dead_letters::start_up)),
-    ]
+        row("journal-append", "ns", 500_000, vec![
+            standalone!("quillon", journal::append_by_many),
+            standalone!("quillon-1-actor", journal::append_by_one),
+        ]),
+        row("journal-recovery", "ns", 1_000_000, vec![standalone!("quillon", journal::recovery)]),
+        row("journal-recovery-memory", "bytes", 1_000_000, vec![
+            standalone!("quillon", journal::recovery_memory),
+            standalone!("quillon-100k-events", journal::recovery_memory, 100_000),
+        ]),
+    ];
+    // `cargo xtask with-servers -- cargo xtask bench` provides the server.
+    if postgres::url().is_some() {
+        rows.extend([
+            row("postgres-append", "ns", 200_000, vec![
+                standalone!("quillon", postgres::append),
+                standalone!("bare-insert", postgres::bare_append),
+            ]),
+            row("postgres-capture", "ns", 200_000, vec![
+                standalone!("quillon", postgres::capture),
+                standalone!("bare-insert", postgres::bare_capture),
+            ]),
+            row("postgres-recovery", "ns", 500_000, vec![standalone!("quillon", postgres::recovery)]),
+        ]);
+    }
+    rows
 }

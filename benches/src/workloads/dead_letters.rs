@@ -20,7 +20,7 @@ const PAGE: usize = 20;
 
 /// Its text is borrowed, so that making one is not part of the figure.
 #[derive(Serialize, Deserialize)]
-struct Order {
+pub(super) struct Order {
     id: u64,
     cents: u64,
     customer: Cow<'static, str>,
@@ -31,7 +31,7 @@ impl Durable for Order {
     const NAME: &'static str = "bench.Order";
 }
 
-fn order(id: u64) -> Order {
+pub(super) fn order(id: u64) -> Order {
     Order {
         id,
         cents: 1_000 + id % 9_000,
@@ -67,7 +67,7 @@ async fn start(options: DeadLetterOptions, database: &Path) -> (ActorSystem, Act
     (system, stopped)
 }
 
-fn keep_all() -> DeadLetterOptions {
+pub(super) fn keep_all() -> DeadLetterOptions {
     DeadLetterOptions::new()
         .store(Store::Persistent)
         .max_entries(usize::MAX)

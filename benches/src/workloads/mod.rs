@@ -2,7 +2,9 @@
 
 pub(crate) mod asking;
 pub(crate) mod dead_letters;
+pub(crate) mod journal;
 pub(crate) mod lifecycle;
+pub(crate) mod postgres;
 pub(crate) mod relaying;
 pub(crate) mod sharing;
 pub(crate) mod telling;
