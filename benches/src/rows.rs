@@ -4,7 +4,9 @@
 use crate::frameworks::{Actix, Kameo, Ractor, Tokio};
 use crate::{
     frameworks::{Framework, Quillon, on_tokio},
-    workloads::{asking, dead_letters, journal, lifecycle, postgres, relaying, sharing, telling},
+    workloads::{
+        asking, dead_letters, features, journal, lifecycle, postgres, relaying, sharing, telling,
+    },
 };
 
 /// The settings of one measurement.
@@ -133,6 +135,19 @@ pub(crate) fn all() -> Vec<Row> {
         row("skynet", "ns", 1_000_000, every_framework!(lifecycle::skynet)),
         row("idle", "bytes", 100_000, every_framework!(lifecycle::idle)),
         row("stop", "ns", 100_000, scaling!(lifecycle::stop)),
+        row("priority", "ns", 100_000, scaling!(features::priority)),
+        row("router", "ns", 200_000, scaling!(features::router)),
+        row("timers", "ns", 100_000, scaling!(features::timers)),
+        row("events", "ns", 5_000, scaling!(features::events)),
+        row("selection", "ns", 50_000, scaling!(features::selection)),
+        row("restart", "ns", 50_000, scaling!(features::restart)),
+        row("children", "ns", 100_000, scaling!(features::children)),
+        row("entities", "ns", 20_000, scaling!(features::entities)),
+        row("pairs", "ns", 10_000_000, vec![
+            arm!("quillon", Quillon, relaying::pairs),
+            arm!("quillon-1-worker", Quillon, relaying::pairs, one_worker),
+            arm!("quillon-32-workers", Quillon, relaying::pairs, |params| Params { workers: 32, ..params }),
+        ]),
         row("dead-letter-off", "ns", 2_000_000, vec![
             standalone!("quillon", dead_letters::off),
             #[cfg(feature = "peers")]

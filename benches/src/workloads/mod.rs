@@ -2,6 +2,7 @@
 
 pub(crate) mod asking;
 pub(crate) mod dead_letters;
+pub(crate) mod features;
 pub(crate) mod journal;
 pub(crate) mod lifecycle;
 pub(crate) mod postgres;

@@ -15,6 +15,15 @@ pub(crate) async fn ring<F: Framework>(framework: F, size: u64) -> f64 {
     circulate(framework, 1_000, size).await
 }
 
+/// 64 pairs that have nothing to do with each other, for each hop of any of them.
+pub(crate) async fn pairs<F: Framework>(framework: F, size: u64) -> f64 {
+    const PAIRS: u64 = 64;
+    let hops = size.div_ceil(PAIRS);
+    let start = Instant::now();
+    futures::future::join_all((0..PAIRS).map(|_| circulate(framework.clone(), 2, hops))).await;
+    nanos_each(start, hops * PAIRS)
+}
+
 async fn circulate<F: Framework>(framework: F, actors: usize, hops: u64) -> f64 {
     let (finish, finished) = Finish::new();
     let mut ring = Vec::new();
