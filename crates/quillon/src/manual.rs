@@ -39,3 +39,12 @@ mod persistence {}
 
 #[doc = include_str!("../../../docs/postgres.md")]
 mod postgres {}
+
+#[doc = include_str!("../../../docs/configuration.md")]
+mod configuration {}
+
+#[doc = include_str!("../../../docs/metrics.md")]
+mod metrics {}
+
+#[doc = include_str!("../../../docs/tracing.md")]
+mod tracing {}

@@ -9,7 +9,12 @@ mod configuration;
 mod crash;
 mod durability;
 mod journals;
+mod metrics;
 mod parking;
+#[cfg(feature = "admin")]
+mod probes;
+#[cfg(feature = "admin")]
+mod prometheus;
 mod reference;
 mod replay;
 mod sanitizer;
@@ -18,3 +23,4 @@ mod serialization;
 mod signals;
 #[cfg(feature = "testkit")]
 mod testkit;
+mod traces;

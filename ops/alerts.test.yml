@@ -1,0 +1,113 @@
+# Each alert is quiet at first and then fires. Run with `promtool test rules alerts.test.yml`.
+rule_files: [alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'actor_dead_letter_queue_write_failing', values: 0 1 0 1+0x20 }
+    alert_rule_test:
+      - { alertname: QuillonDeadLetterWritesFailing, eval_time: 3m }
+      - alertname: QuillonDeadLetterWritesFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: Dead letters cannot be written. They wait in memory; check the journal database.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_dead_letter_queue_evictions_total', values: 0+0x4 1+0x20 }
+    alert_rule_test:
+      - { alertname: QuillonDeadLettersEvicted, eval_time: 4m }
+      - alertname: QuillonDeadLettersEvicted
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: Dead letters were removed before any replay. Raise max-entries or retention.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_dead_letter_queue_size', values: 900+0x9 1400+0x20 }
+      - { series: 'actor_dead_letter_queue_parked', values: 500+0x30 }
+      - { series: 'actor_dead_letter_queue_capacity', values: 1000+0x30 }
+    alert_rule_test:
+      - { alertname: QuillonDeadLetterQueueNearlyFull, eval_time: 9m }
+      - alertname: QuillonDeadLetterQueueNearlyFull
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The dead-letter queue is 90% full. Replay or purge it.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_dead_letter_queue_oldest_age_seconds', values: 60+60x40 }
+    alert_rule_test:
+      - { alertname: QuillonDeadLettersWaiting, eval_time: 20m }
+      - alertname: QuillonDeadLettersWaiting
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: A dead letter has waited for 36m 0s. Replay or purge it.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_dead_letters_total{outcome="captured"}', values: 0+5x20 }
+      - { series: 'actor_dead_letters_total{outcome="replay-failed"}', values: 0+0x4 1+0x20 }
+    alert_rule_test:
+      - { alertname: QuillonReplaysFailing, eval_time: 4m }
+      - alertname: QuillonReplaysFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, outcome: replay-failed }
+            exp_annotations:
+              summary: Replayed letters are failing again. Fix the cause before they are quarantined.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_messages_undeliverable_total{reason="stopped"}', values: 0 1+0x12 2+1x20 }
+    alert_rule_test:
+      - { alertname: QuillonMessagesUndeliverable, eval_time: 12m }
+      - alertname: QuillonMessagesUndeliverable
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: { severity: warning, reason: stopped }
+            exp_annotations:
+              summary: Messages keep becoming dead letters, for the reason stopped.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_mailbox_dropped_total{class="Feed",reason="drop-head"}', values: 0+9x20 }
+    alert_rule_test:
+      - { alertname: QuillonMailboxShedding, eval_time: 5m }
+      - alertname: QuillonMailboxShedding
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, class: Feed, reason: drop-head }
+            exp_annotations:
+              summary: Full mailboxes of Feed keep shedding messages.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_mailbox_depth_max{class="Feed"}', values: 0+2000x20 }
+    alert_rule_test:
+      - { alertname: QuillonMailboxBacklog, eval_time: 8m }
+      - alertname: QuillonMailboxBacklog
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, class: Feed }
+            exp_annotations:
+              summary: An actor of type Feed is stuck, or slower than its senders.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_restarted_total', values: 0+1x9 15+5x10 }
+    alert_rule_test:
+      - { alertname: QuillonActorsRestarting, eval_time: 9m }
+      - alertname: QuillonActorsRestarting
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Actors keep failing. One that spends its restart budget stops for good.

@@ -1,0 +1,66 @@
+# Prometheus alert rules for Quillon. The thresholds are starting points: fit them to your traffic.
+groups:
+  - name: quillon
+    rules:
+      - alert: QuillonDeadLetterWritesFailing
+        expr: actor_dead_letter_queue_write_failing == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Dead letters cannot be written. They wait in memory; check the journal database.
+
+      - alert: QuillonDeadLettersEvicted
+        expr: increase(actor_dead_letter_queue_evictions_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Dead letters were removed before any replay. Raise max-entries or retention.
+
+      - alert: QuillonDeadLetterQueueNearlyFull
+        expr: >-
+          (actor_dead_letter_queue_size - actor_dead_letter_queue_parked)
+          / (actor_dead_letter_queue_capacity > 0) > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The dead-letter queue is {{ $value | humanizePercentage }} full. Replay or purge it.
+
+      - alert: QuillonDeadLettersWaiting
+        # Half of the default retention.
+        expr: actor_dead_letter_queue_oldest_age_seconds > 1800
+        labels: { severity: warning }
+        annotations:
+          summary: A dead letter has waited for {{ $value | humanizeDuration }}. Replay or purge it.
+
+      - alert: QuillonReplaysFailing
+        expr: increase(actor_dead_letters_total{outcome="replay-failed"}[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Replayed letters are failing again. Fix the cause before they are quarantined.
+
+      - alert: QuillonMessagesUndeliverable
+        # The `for` outlasts the window, so that one stray message does not fire it.
+        expr: rate(actor_messages_undeliverable_total[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Messages keep becoming dead letters, for the reason {{ $labels.reason }}.
+
+      - alert: QuillonMailboxShedding
+        expr: rate(actor_mailbox_dropped_total[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Full mailboxes of {{ $labels.class }} keep shedding messages.
+
+      - alert: QuillonMailboxBacklog
+        expr: actor_mailbox_depth_max > 10000
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: An actor of type {{ $labels.class }} is stuck, or slower than its senders.
+
+      - alert: QuillonActorsRestarting
+        expr: increase(actor_restarted_total[5m]) >= 10
+        labels: { severity: warning }
+        annotations:
+          summary: Actors keep failing. One that spends its restart budget stops for good.
