@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use hashbrown::DefaultHashBuilder;
 use hashbrown::hash_table::{Entry, HashTable};
@@ -31,6 +32,8 @@ pub(crate) struct Family {
 struct Members {
     /// Each with its name's hash, so that growing the table visits no cell.
     table: HashTable<(u64, AnyRef)>,
+    /// How often the table has been rebuilt, which alone moves a member to another bucket.
+    rebuilds: u32,
     closed: bool,
 }
 
@@ -62,6 +65,9 @@ impl Family {
         if members.closed {
             return Err(Refused::Closed);
         }
+        if members.table.len() == members.table.capacity() {
+            members.rebuilds = members.rebuilds.wrapping_add(1);
+        }
         let same =
             |(theirs, other): &(u64, AnyRef)| *theirs == hash && other.name() == child.name();
         match members.table.entry(hash, same, |(hash, _)| *hash) {
@@ -87,6 +93,7 @@ impl Family {
             .ok();
         if table.capacity() > 4096 && table.len() < table.capacity() / 16 {
             table.shrink_to(table.len() * 2, |(hash, _)| *hash);
+            members.rebuilds = members.rebuilds.wrapping_add(1);
         }
         drop(members);
         drop(removed);
@@ -133,6 +140,35 @@ impl Family {
             .collect()
     }
 
+    /// Like [`list`](Self::list), but lets others into a large family while it is copied.
+    pub(crate) fn list_in_parts(&self) -> Vec<AnyRef> {
+        const BUCKETS_AT_ONCE: usize = 16_384;
+        let (rebuilds, buckets, len) = {
+            let members = self.members.lock();
+            (
+                members.rebuilds,
+                members.table.num_buckets(),
+                members.table.len(),
+            )
+        };
+        let mut children = Vec::with_capacity(len);
+        for start in (0..buckets).step_by(BUCKETS_AT_ONCE) {
+            if start > 0 {
+                // Those who wait for the lock sleep between tries, so a mere yield would miss them.
+                std::thread::sleep(Duration::from_micros(100));
+            }
+            let members = self.members.lock();
+            if members.rebuilds != rebuilds {
+                drop(members);
+                return self.list_in_parts();
+            }
+            let part = start..buckets.min(start + BUCKETS_AT_ONCE);
+            let part = part.filter_map(|index| members.table.get_bucket(index));
+            children.extend(part.map(|(_, child)| child.clone()));
+        }
+        children
+    }
+
     /// In the order of spawning.
     pub(crate) fn list_in_order(&self) -> Vec<AnyRef> {
         let mut children = self.list();
@@ -170,14 +206,21 @@ impl Family {
 }
 
 /// Every actor of `roots` and below, parents first. A loop, because a tree can be very deep.
-pub(crate) fn walk(mut pending: Vec<AnyRef>) -> impl Iterator<Item = AnyRef> {
+pub(crate) fn walk(pending: Vec<AnyRef>) -> impl Iterator<Item = AnyRef> {
+    walk_with(pending, Family::list)
+}
+
+pub(crate) fn walk_with(
+    mut pending: Vec<AnyRef>,
+    list: fn(&Family) -> Vec<AnyRef>,
+) -> impl Iterator<Item = AnyRef> {
     std::iter::from_fn(move || {
         let actor = pending.pop()?;
         pending.extend(
             actor
                 .node()
                 .children()
-                .map(|family| family.list())
+                .map(|family| list(family))
                 .unwrap_or_default(),
         );
         Some(actor)

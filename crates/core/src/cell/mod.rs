@@ -23,7 +23,7 @@ use crate::scheduler::current::{self, Running};
 use crate::unwind::catch;
 use crate::{ActorError, Reason, sample};
 pub(crate) use any::AnyCell;
-pub(crate) use family::{Family, Refused, walk};
+pub(crate) use family::{Family, Refused, walk, walk_with};
 pub(crate) use node::{Node, Order, signal};
 
 pub(crate) struct Cell<M> {

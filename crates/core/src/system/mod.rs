@@ -17,7 +17,7 @@ use quillon_shutdown::{CoordinatedShutdown, ShutdownError};
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 use crate::ask::LONG_TIMEOUT;
-use crate::cell::{AnyCell, Family, walk};
+use crate::cell::{AnyCell, Family, walk_with};
 use crate::dead_letter::Exit;
 use crate::refs::AnyRef;
 use crate::sample::Stopwatches;
@@ -174,14 +174,17 @@ impl ActorSystem {
             .unwrap_or_default()
     }
 
-    /// Every actor, parents before their children.
+    /// Every actor, parents before their children. One that starts or stops meanwhile may be missed.
+    ///
+    /// It holds up no actor, but takes the caller's thread: walk a large system on a blocking one.
     pub fn actors(&self) -> impl Iterator<Item = AnyRef> + use<> {
-        walk(
+        walk_with(
             self.0
                 .user
                 .upgrade()
-                .map(|user| user.list())
+                .map(|user| user.list_in_parts())
                 .unwrap_or_default(),
+            Family::list_in_parts,
         )
     }
 

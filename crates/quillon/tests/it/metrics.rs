@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -193,6 +193,22 @@ async fn gathering_a_large_system_leaves_its_mailboxes_to_another_thread() {
     while alive() != Some(10_001.0) {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
+}
+
+#[tokio::test]
+async fn a_large_family_is_listed_exactly_while_it_grows() {
+    let system = start("shop", "").await;
+    let spawn = |name: String| drop(system.spawn(name, || Stuck).unwrap());
+    (0..20_000).for_each(|n| spawn(format!("old-{n}")));
+    std::thread::scope(|scope| {
+        let growing = scope.spawn(|| (0..40_000).for_each(|n| spawn(format!("new-{n}"))));
+        let mut is_last = false;
+        while !std::mem::replace(&mut is_last, growing.is_finished()) {
+            let old = Vec::from_iter(system.actors().filter(|it| it.name().starts_with("old")));
+            let names = HashSet::<_>::from_iter(old.iter().map(|it| it.name()));
+            assert_eq!((old.len(), names.len()), (20_000, 20_000));
+        }
+    });
 }
 
 #[tokio::test]
