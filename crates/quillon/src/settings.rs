@@ -86,6 +86,19 @@ impl Settings {
         #[cfg(feature = "admin")]
         self.admin.check()?;
         self.journal.check()?;
+        check_table("journal", self.journal.get_table())?;
+        check_table("dead-letters", self.dead_letters.get_table())?;
         Ok(self.dead_letters.validate()?)
     }
+}
+
+/// A store refuses such a name too, but only once it is opened, which may be long after the start.
+fn check_table(block: &str, name: &str) -> Result<(), crate::StartError> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    if name.chars().all(is_plain) && (1..=48).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(crate::StartError::journal(format!(
+        "quillon.{block}.table: {name:?} cannot name a table; use up to 48 ASCII letters, digits and underscores"
+    )))
 }

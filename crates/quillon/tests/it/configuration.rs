@@ -233,6 +233,10 @@ async fn an_error_has_its_file_its_line_its_key_and_what_was_expected() {
             "cycle",
         ),
         ("dead-letters.max-entries", "0", "positive"),
+        ("dead-letters.table", "dead-letters", "underscores"),
+        ("journal.table", r#""""#, "underscores"),
+        ("journal.url", "orders.db", "sqlite:orders.db"),
+        ("journal.pool-size", "0", "positive"),
         ("dead-letters.claim-timeout", "1ms", "at least 100ms"),
         ("dead-letters.max-payload-size", "1GiB", "256MiB"),
         (
