@@ -113,6 +113,12 @@ impl SystemBuilder {
         self
     }
 
+    /// Sets options for every projection, which each one's own options beat.
+    pub fn projections(mut self, options: quillon_persistence::ProjectionOptions) -> Self {
+        self.settings.projections = options.or(self.settings.projections);
+        self
+    }
+
     /// Sets options of the HTTP endpoints.
     #[cfg(feature = "admin")]
     pub fn admin(mut self, options: quillon_admin::AdminOptions) -> Self {

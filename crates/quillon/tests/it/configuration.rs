@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use quillon::persistence::ProjectionOptions;
 use quillon::prelude::*;
 use quillon::{Config, Deployment, PhaseOptions, Router, Routing, Settings, ShutdownOptions};
 use serde_json::json;
@@ -272,6 +273,25 @@ async fn an_error_has_its_file_its_line_its_key_and_what_was_expected() {
             .unwrap_err()
             .to_string()
             .starts_with(&format!("{}:2: ", inner.display()))
+    );
+}
+
+#[tokio::test]
+async fn the_defaults_of_projections_come_from_code_and_the_file() {
+    let system = ActorSystem::builder("test")
+        .config_str("quillon.projections { retries = 1, recovery = skip }")
+        .projections(ProjectionOptions::new().retries(9))
+        .start();
+    let options = json!(
+        *system
+            .await
+            .unwrap()
+            .extension::<ProjectionOptions>()
+            .unwrap()
+    );
+    assert_eq!(
+        (&options["retries"], &options["recovery"]),
+        (&json!(9), &json!("skip"))
     );
 }
 
