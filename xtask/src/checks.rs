@@ -2,12 +2,15 @@
 
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::{
     process::{self, run},
     servers::Servers,
 };
+
+/// Pinned, so that a new checker cannot fail an unrelated change.
+const TYPESCRIPT: &str = "typescript@7.1.2";
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -36,6 +39,11 @@ pub(crate) fn test(options: &Options) -> Result<()> {
 
 pub(crate) fn lint(options: &Options) -> Result<()> {
     run(&mut process::cargo("fmt --all --check"))?;
+    run(Command::new("npx")
+        .args(["--yes", "--package", TYPESCRIPT, "tsc", "--checkJs"])
+        .args(["--project", "crates/admin/inspector"])
+        .current_dir(process::root()))
+    .context("checking the inspector's JavaScript, which needs Node.js and npm")?;
     run(options
         .cargo("clippy --workspace --all-targets --all-features")
         .args(["--", "-D", "warnings"]))?;

@@ -22,7 +22,7 @@ use crate::servers::Servers;
 enum Chore {
     /// Run every test, doctest and loom model, with the servers that they need.
     Test(checks::Options),
-    /// Check formatting, clippy and rustdoc.
+    /// Check formatting, clippy, rustdoc and the types of the inspector's JavaScript.
     Lint(checks::Options),
     /// Run one command with the test servers.
     WithServers {
@@ -30,7 +30,7 @@ enum Chore {
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
-    /// Print the Debian packages that the tests need and this machine lacks.
+    /// Print the Debian packages that the tests and lints need and this machine lacks.
     MissingPackages,
     /// Time Quillon beside tokio channels, actix, ractor and kameo.
     Bench(bench::Options),

@@ -3,11 +3,16 @@
 //! They are served on a port of their own when [`AdminOptions::listen`] is set, and
 //! [`AdminExt::admin_router`] gives them to a server of yours.
 
+mod api;
 mod error;
+mod guard;
+mod inspector;
 mod options;
 mod probes;
 mod routes;
 mod server;
+mod token;
+pub mod wire;
 
 pub use axum;
 pub use error::AdminError;

@@ -1,6 +1,7 @@
 //! The `quillon.admin` block.
 
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -17,6 +18,9 @@ use crate::AdminError;
 #[must_use]
 pub struct AdminOptions {
     listen: Option<String>,
+    token: Option<String>,
+    token_file: Option<PathBuf>,
+    read_only: Option<bool>,
 }
 
 impl AdminOptions {
@@ -32,10 +36,33 @@ impl AdminOptions {
         self
     }
 
+    /// What the API asks of its clients: at least 16 characters of printable ASCII. Default:
+    /// empty, which leaves it to [`token_file`](Self::token_file).
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        self.token = Some(token.into());
+        self
+    }
+
+    /// The file that holds the token. If it is missing, it is created with a random one, readable by
+    /// its owner only. Default: a file in `~/.quillon` that lasts as long as the server.
+    pub fn token_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.token_file = Some(path.into());
+        self
+    }
+
+    /// Refuses every replay and purge. Default: `false`.
+    pub fn read_only(mut self, read_only: bool) -> Self {
+        self.read_only = Some(read_only);
+        self
+    }
+
     /// Takes each field that is not set here from `fallback`.
     pub fn or(self, fallback: Self) -> Self {
         Self {
             listen: self.listen.or(fallback.listen),
+            token: self.token.or(fallback.token),
+            token_file: self.token_file.or(fallback.token_file),
+            read_only: self.read_only.or(fallback.read_only),
         }
     }
 
@@ -44,8 +71,24 @@ impl AdminOptions {
         self.listen.as_deref().filter(|it| !it.is_empty())
     }
 
+    /// The effective [`token`](Self::token), if one is set.
+    pub fn get_token(&self) -> Option<&str> {
+        self.token.as_deref().filter(|it| !it.is_empty())
+    }
+
+    /// The effective [`token_file`](Self::token_file), if one is set.
+    pub fn get_token_file(&self) -> Option<&Path> {
+        self.token_file.as_deref().filter(|it| *it != Path::new(""))
+    }
+
+    /// The effective [`read_only`](Self::read_only).
+    pub fn get_read_only(&self) -> bool {
+        self.read_only.unwrap_or(false)
+    }
+
     /// Refuses settings that cannot work, without opening a port.
     pub fn check(&self) -> Result<(), AdminError> {
+        self.configured_token()?;
         match self.get_listen() {
             Some(address) if !is_host_and_port(address) => Err(AdminError::Invalid {
                 key: "listen",

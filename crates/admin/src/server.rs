@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use axum::response::Redirect;
+use axum::routing::get;
 use quillon_core::ActorSystem;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
 use crate::routes::Setup;
+use crate::token::{self, Published};
 use crate::{AdminError, AdminExt, AdminOptions};
 
 /// How long the end of shutdown waits for requests that are under way.
@@ -18,6 +21,7 @@ const GRACE: Duration = Duration::from_millis(500);
 pub struct Wiring {
     setup: Setup,
     listener: Option<TcpListener>,
+    token_file: Option<Published>,
 }
 
 impl Wiring {
@@ -38,12 +42,18 @@ impl Wiring {
             address = Some(bound.local_addr().map_err(refused)?);
             listener = Some(bound);
         }
+        let (token, token_file) = token::establish(&options, address)?;
         let setup = Setup {
+            token,
             options,
             config,
             address,
         };
-        Ok(Self { setup, listener })
+        Ok(Self {
+            setup,
+            listener,
+            token_file,
+        })
     }
 
     /// Serves until the very end of the system's shutdown, so that it can be watched.
@@ -54,14 +64,16 @@ impl Wiring {
             return Ok(());
         };
         tracing::info!(system = system.name(), %address, "serving the admin endpoints");
+        let home = async || Redirect::temporary("inspector");
+        let token_file = self.token_file;
         let (stop, stopped) = oneshot::channel::<()>();
-        let server = axum::serve(listener, system.admin_router())
+        let server = axum::serve(listener, system.admin_router().route("/", get(home)))
             .with_graceful_shutdown(async { stopped.await.unwrap_or_default() });
         let mut server = system.runtime().spawn(server.into_future());
         let shutdown = system.coordinated_shutdown();
         Ok(
             shutdown.add_final_task("stop-admin-server", |_| async move {
-                drop(stop);
+                drop((stop, token_file));
                 // A client that holds its connection open is no failure of the shutdown.
                 if tokio::time::timeout(GRACE, &mut server).await.is_err() {
                     server.abort();

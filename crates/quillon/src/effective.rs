@@ -40,6 +40,9 @@ impl Settings {
         {
             json["admin"] = json!({
                 "listen": self.admin.get_listen().unwrap_or_default(),
+                "token": self.admin.get_token().unwrap_or_default(),
+                "token-file": self.admin.get_token_file().map(|it| it.to_string_lossy()).unwrap_or_default(),
+                "read-only": self.admin.get_read_only(),
             });
         }
         tidy(&mut json);

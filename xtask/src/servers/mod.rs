@@ -1,6 +1,7 @@
 //! The programs that tests need beside Rust. A test finds each one through an environment
 //! variable, and skips itself when that is not set.
 
+mod browser;
 mod postgres;
 mod server;
 
@@ -48,6 +49,14 @@ const NEEDS: &[Need] = &[
         find: || on_path("prometheus").filter(|path| path.with_file_name("promtool").is_file()),
         start: None,
     },
+    Need {
+        suite: "Chromium",
+        // It brings the browser with it.
+        package: "chromium-driver",
+        variable: "QUILLON_TEST_WEBDRIVER_URL",
+        find: || on_path("chromedriver"),
+        start: Some(browser::start),
+    },
 ];
 
 fn wanted() -> impl Iterator<Item = &'static Need> {
@@ -60,6 +69,8 @@ pub(crate) fn missing_packages() -> impl Iterator<Item = &'static str> {
     wanted()
         .filter(|need| (need.find)().is_none())
         .map(|need| need.package)
+        // The lint runs TypeScript's checker through it.
+        .chain(on_path("npx").is_none().then_some("npm"))
 }
 
 fn on_path(program: &str) -> Option<PathBuf> {

@@ -1,0 +1,106 @@
+//! The JSON API. It translates between HTTP and the queue, and has no rule of its own about letters.
+
+mod actors;
+mod change;
+mod error;
+mod lines;
+mod read;
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use quillon_core::{ActorSystem, Reason};
+use quillon_deadletters::{DeadLetters, DeadLettersExt, Filter, Status};
+use serde_json::{Value, json};
+
+use crate::guard;
+use crate::routes::Setup;
+pub(crate) use error::ApiError;
+
+const DEFAULT_PAGE: usize = 50;
+const LARGEST_PAGE: usize = 1_000;
+
+type Result<T> = std::result::Result<T, ApiError>;
+
+#[derive(Clone)]
+struct Api {
+    system: ActorSystem,
+    queue: DeadLetters,
+    setup: Arc<Setup>,
+}
+
+impl Api {
+    /// Room for the largest payload, which escaping as a string can double.
+    fn body_limit(&self) -> usize {
+        2 * self.queue.options().get_max_payload_size() as usize + (64 << 10)
+    }
+}
+
+pub(crate) fn router(system: ActorSystem, setup: Arc<Setup>) -> Router {
+    let api = Api {
+        queue: system.dead_letters(),
+        system,
+        setup: setup.clone(),
+    };
+    let routes = Router::new()
+        .route("/overview", get(overview))
+        .route("/config", get(config))
+        .route("/actors", get(actors::page))
+        .route("/dead-letters", get(read::page))
+        .route("/dead-letters/count", get(read::count))
+        .route("/dead-letters/stats", get(read::stats))
+        .route("/dead-letters/export", get(read::export))
+        .route("/dead-letters/select", post(change::select))
+        .route("/dead-letters/replay", post(change::replay_all))
+        .route("/dead-letters/purge", post(change::purge))
+        .route("/dead-letters/{id}", get(read::one))
+        .route("/dead-letters/{id}/replay", post(change::replay_one))
+        .layer(DefaultBodyLimit::max(api.body_limit()))
+        .route_layer(middleware::from_fn_with_state(setup, guard::admit));
+    Router::new().nest("/api", routes.with_state(api))
+}
+
+fn page_size(asked: Option<usize>) -> Result<usize> {
+    match asked.unwrap_or(DEFAULT_PAGE) {
+        size @ 1..=LARGEST_PAGE => Ok(size),
+        size => Err(ApiError::invalid(format!(
+            "`limit` is {size}, but a page holds 1 to {LARGEST_PAGE}; ask for one page after another"
+        ))),
+    }
+}
+
+async fn config(State(api): State<Api>) -> Json<Value> {
+    Json(json!({ "quillon": api.setup.config }))
+}
+
+async fn overview(State(api): State<Api>) -> Result<Json<Value>> {
+    // The gauges lag, and an operator looks here right after a purge.
+    let waiting = api.queue.count(Filter::new()).await?;
+    let replaying = api
+        .queue
+        .count(Filter::new().status(Status::Replaying))
+        .await?;
+    let (metrics, stats) = (api.queue.metrics(), api.system.stats());
+    Ok(Json(json!({
+        "system": api.system.name(),
+        "read_only": api.setup.options.get_read_only(),
+        "actors": stats.created.saturating_sub(stats.terminated),
+        "restarts": stats.restarted,
+        "reasons": Reason::ALL,
+        "store": api.queue.store(),
+        "capacity": metrics.capacity,
+        "max_replays": api.queue.options().get_max_replays(),
+        "waiting": waiting,
+        "parked": metrics.parked.min(waiting),
+        "replaying": replaying,
+        "oldest_age_seconds": metrics.oldest_age.filter(|_| waiting > 0).map(|age| age.as_secs()),
+        "captured": metrics.captured,
+        "replayed": metrics.replayed,
+        "replay_failed": metrics.replay_failed,
+        "evictions": metrics.evictions,
+        "backlog": metrics.backlog,
+        "failing": metrics.failing,
+    })))
+}
