@@ -1,11 +1,13 @@
 //! Loses orders in four ways, restarts, replays the dead letters, and checks that every order was
 //! handled exactly once.
 //!
-//! Run it with `cargo run --release --example orders`.
+//! Run it with `cargo run --release --example orders`. With `-- --serve [ADDRESS]` it leaves the
+//! letters to you, and stays open for the inspector and the `quillon` command.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 use quillon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -78,15 +80,18 @@ impl Actor for Checkout {
             ctx.stash(order);
             return Ok(());
         }
-        self.bank.charges[order.id].fetch_add(1, Relaxed);
+        let charges = self.bank.charges.get(order.id).ok_or("no such order")?;
+        charges.fetch_add(1, Relaxed);
         Ok(())
     }
 }
 
-async fn start(database: &Path) -> Result<ActorSystem> {
+/// An empty `listen` opens no port.
+async fn start(database: &Path, listen: &str) -> Result<ActorSystem> {
     let builder = ActorSystem::builder("orders")
         .config_file(concat!(env!("CARGO_MANIFEST_DIR"), "/application.conf"))
         .journal(JournalOptions::new().sqlite(database))
+        .admin(AdminOptions::new().listen(listen))
         .register::<Order>();
     Ok(builder.start().await?)
 }
@@ -155,15 +160,73 @@ async fn put_it_right(system: ActorSystem, bank: &Arc<Bank>) -> Result<u64> {
     Ok(summary.replayed)
 }
 
+/// Has a fault that nobody has fixed yet, so that the inspector has restarts to show.
+struct Packer;
+
+impl Actor for Packer {
+    type Message = Order;
+
+    async fn handle(&mut self, order: Order, _: &mut Context<Self>) -> ActorResult {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        match order.id % 37 {
+            0 => Err(format!("no box fits order {}", order.id).into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Takes new orders, and keeps losing some, until Ctrl-C.
+async fn serve(system: ActorSystem, bank: &Arc<Bank>) -> Result<()> {
+    spawn_checkout(&system, "checkout", bank, false)?;
+    spawn_checkout(&system, "express", bank, false)?;
+    let mailbox = Mailbox::bounded(10);
+    let options = SpawnOptions::new().mailbox(mailbox).keep_failed();
+    let packer = system.spawn_with("packer", options, || Packer)?;
+
+    let address = system.admin_address().ok_or("--serve needs an address")?;
+    println!(
+        "\nInspector  {}",
+        system.inspector_url().unwrap_or_default()
+    );
+    println!("CLI        quillon dlq stats --url http://{address}");
+    println!("Stop with Ctrl-C.");
+
+    let mut orders = (0..bank.charges.len()).cycle().map(order);
+    let trade = async {
+        for rush in (0..25).chain((0..25).rev()).cycle() {
+            orders
+                .by_ref()
+                .take(rush)
+                .for_each(|order| packer.tell(order));
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    };
+    tokio::select! {
+        report = system.run_until_terminated() => drop(report?),
+        () = trade => {}
+    }
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match &arguments[..] {
+        [] => run(None),
+        [flag] if flag == "--serve" => run(Some("127.0.0.1:8558")),
+        [flag, address] if flag == "--serve" => run(Some(address)),
+        _ => Err("usage: orders [--serve [ADDRESS]]".into()),
+    }
+}
+
 #[tokio::main]
-async fn main() -> Result<()> {
+async fn run(serve_on: Option<&str>) -> Result<()> {
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .init();
     let folder = tempfile::tempdir()?;
     let database = folder.path().join("orders.db");
 
-    let system = start(&database).await?;
+    let system = start(&database, "").await?;
     let shop: Shop = system
         .config()
         .get("shop")?
@@ -174,9 +237,18 @@ async fn main() -> Result<()> {
         line: RwLock::new(()),
     });
 
+    if let Some(address) = serve_on {
+        // A smaller day, which does not dwarf the rest of the chart.
+        let shop = Shop {
+            orders: shop.orders.min(2_000),
+            flash_sale: 1_030,
+        };
+        have_a_bad_day(system, &shop, &bank).await?;
+        return serve(start(&database, address).await?, &bank).await;
+    }
     have_a_bad_day(system, &shop, &bank).await?;
     let at_first = bank.orders_charged(|times| times > 0);
-    let replayed = put_it_right(start(&database).await?, &bank).await?;
+    let replayed = put_it_right(start(&database, "").await?, &bank).await?;
 
     let once = bank.orders_charged(|times| times == 1);
     println!("\nLedger");
@@ -202,5 +274,5 @@ async fn main() -> Result<()> {
 
 #[test]
 fn the_ledger_balances() -> Result<()> {
-    main()
+    run(None)
 }

@@ -1,12 +1,13 @@
 //! The `quillon` command.
 
 mod config;
+mod dlq;
 
 use std::error::Error;
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -20,14 +21,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find, replay and purge dead letters
+    Dlq(Box<dlq::Dlq>),
     /// Check or show a HOCON configuration file
     #[command(subcommand)]
     Config(config::Command),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  quillon completions bash > ~/.local/share/bash-completion/completions/quillon"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Dlq(command) => command.run(),
         Command::Config(command) => command.run(),
+        Command::Completions { shell } => completions(shell),
     };
     match outcome {
         Err(error) if !reader_left(&*error) => {
@@ -36,6 +49,13 @@ fn main() -> ExitCode {
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result {
+    // The generator panics on a write error, so it does not get the real output.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "quillon", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 /// As when the output is piped into `head`.

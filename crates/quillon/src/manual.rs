@@ -48,3 +48,13 @@ mod metrics {}
 
 #[doc = include_str!("../../../docs/tracing.md")]
 mod tracing {}
+
+#[cfg(feature = "admin")]
+#[doc = include_str!("../../../docs/admin-api.md")]
+mod admin_api {}
+
+#[doc = include_str!("../../../docs/cli.md")]
+mod cli {}
+
+#[doc = include_str!("../../../docs/runbook.md")]
+mod runbook {}

@@ -1,3 +1,13 @@
-//! Tests of the built `quillon` command.
+//! The built `quillon` command, the API and the inspector, against live systems.
+#![cfg(unix)]
 
+mod access;
+mod api;
+mod browser;
+mod changing;
 mod config;
+mod inspector;
+mod interrupted;
+mod reading;
+mod site;
+mod terminal;

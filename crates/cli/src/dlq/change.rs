@@ -1,0 +1,233 @@
+//! `replay` and `purge`. Each fixes a selection, shows its count, and acts on that selection alone.
+
+use std::fs;
+use std::path::PathBuf;
+
+use clap::Args;
+use indicatif::HumanCount;
+use quillon::admin::wire::{BulkReplay, Interface, Line, ReplayRequest};
+use quillon::dead_letters::{self, ReplaySummary, Selection};
+
+use super::desk::Desk;
+use super::filters::Filters;
+use super::show::missing;
+use super::terminal::{Output, confirm, letters, progress_bar};
+use crate::Result;
+
+#[derive(Args)]
+pub(super) struct Replay {
+    /// Report what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Send to this actor instead of the recorded recipient
+    #[arg(long, value_name = "PATH")]
+    to: Option<quillon::ActorPath>,
+    /// At most this many letters a second
+    #[arg(long, value_name = "N", value_parser = rate)]
+    rate: Option<f64>,
+    /// Replace the payload with this file's; the original is kept
+    #[arg(long, value_name = "FILE", requires = "id")]
+    payload: Option<PathBuf>,
+    /// Replay letters as the sanitizer left them
+    #[arg(long)]
+    allow_redacted: bool,
+    /// Also replay letters that may already have taken effect
+    #[arg(long)]
+    include_in_doubt: bool,
+    /// Let a transport address every handler, not only the one that failed
+    #[arg(long)]
+    all_handlers: bool,
+    /// Do not ask
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Args)]
+pub(super) struct Purge {
+    /// Do not ask
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+/// JSON has no NaN or infinity: they would arrive as no rate, which is full speed.
+fn rate(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|rate: &f64| rate.is_finite())
+        .ok_or("write a number, such as 500 or 0.5")
+}
+
+fn select(desk: &Desk, filters: &Filters) -> Result<Selection> {
+    let limit = filters.limit_or_default();
+    let selection = desk.select(filters.up_to(limit)?)?;
+    match (filters.id, selection.count()) {
+        (Some(id), 0) => return Err(missing(id).into()),
+        (None, count) if limit == Some(count as usize) => {
+            let all = desk.count(filters.unlimited()?)?;
+            if all > count {
+                let (end, all) = (filters.end(), letters(all));
+                eprintln!(
+                    "Only the {end} {} of {all} that match. Pass --limit N or --all.",
+                    HumanCount(count)
+                );
+            }
+        }
+        _ => {}
+    }
+    Ok(selection)
+}
+
+impl Replay {
+    pub(super) fn run(self, desk: &Desk, out: &mut Output) -> Result {
+        let Desk::Running(client) = desk else {
+            return Err(
+                "a replay needs the running system, not its database; start it with \
+                        `quillon.admin.listen` set, or pass --url"
+                    .into(),
+            );
+        };
+        let options = self.options()?;
+        let selection = select(desk, &self.filters)?;
+        if selection.count() > 0 && !self.force && !self.dry_run {
+            let to = options
+                .to
+                .as_ref()
+                .map(|to| format!(" to {to}"))
+                .unwrap_or_default();
+            confirm(&format!("Replay {}{to}?", letters(selection.count())))?;
+        }
+
+        let bar = progress_bar(selection.count());
+        let answer = client.post("replay", &BulkReplay { selection, options })?;
+        let mut arrived = Vec::new();
+        let summary = answer.work(|line, more| {
+            let summary = match line {
+                Line::Summary(summary) => Some(summary),
+                _ => None,
+            };
+            bar.inc(summary.is_none().into());
+            arrived.push(line);
+            if !more {
+                bar.suspend(|| self.print(arrived.drain(..), out))?;
+            }
+            Ok(summary)
+        });
+        bar.finish_and_clear();
+        // As text, so that even a closed pipe is a failure: it ended the replay.
+        let summary = summary.map_err(|error| {
+            let _ = self.print(arrived.drain(..), out);
+            format!("the replay stopped part of the way: {error}\nLetters that were not handed over are still stored.")
+        })?;
+        match (
+            summary.selected.saturating_sub(summary.replayed),
+            self.dry_run,
+        ) {
+            (0, _) => Ok(()),
+            (left, true) => Err(format!("{} would not be replayed", letters(left)).into()),
+            (left, false) => Err(format!("{} not replayed", letters(left)).into()),
+        }
+    }
+
+    fn options(&self) -> Result<ReplayRequest> {
+        let read = |path: &PathBuf| {
+            fs::read_to_string(path)
+                .map_err(|error| format!("cannot read {}: {error}", path.display()))
+        };
+        Ok(ReplayRequest {
+            to: self.to.as_ref().map(ToString::to_string),
+            payload: self.payload.as_ref().map(read).transpose()?,
+            rate: self.rate,
+            dry_run: self.dry_run,
+            allow_redacted: self.allow_redacted,
+            include_in_doubt: self.include_in_doubt,
+            all_handlers: self.all_handlers,
+            via: Interface::Cli,
+        })
+    }
+
+    fn print(&self, lines: impl Iterator<Item = Line>, out: &mut Output) -> Result {
+        for line in lines {
+            match line {
+                line if out.json => out.value(&line)?,
+                Line::Letter(letter) => {
+                    let outcome = letter.outcome;
+                    let would = if self.dry_run && outcome.replay.is_replayed() {
+                        "would be "
+                    } else {
+                        ""
+                    };
+                    out.line(&format!(
+                        "{}  {would}{}{}",
+                        outcome.id,
+                        outcome.replay,
+                        flag_for(&outcome.replay)
+                    ))?;
+                }
+                Line::Summary(summary) => out.line(&self.total(summary))?,
+                _ => {}
+            }
+        }
+        Ok(out.flush()?)
+    }
+
+    fn total(&self, summary: ReplaySummary) -> String {
+        let verb = if self.dry_run {
+            "Dry run: would replay"
+        } else {
+            "Replayed"
+        };
+        let mut total = format!(
+            "{verb} {} of {}",
+            HumanCount(summary.replayed),
+            letters(summary.selected)
+        );
+        for (count, what) in [
+            (summary.in_doubt, "skipped as in doubt"),
+            (summary.refused, "refused"),
+            (summary.remaining, "changed or gone since the preview"),
+        ] {
+            if count > 0 {
+                total += &format!("; {} {what}", HumanCount(count));
+            }
+        }
+        total + "."
+    }
+}
+
+fn flag_for(replay: &dead_letters::Replay) -> &'static str {
+    match replay {
+        dead_letters::Replay::InDoubt => " (--include-in-doubt)",
+        dead_letters::Replay::Redacted => " (--allow-redacted, --payload)",
+        dead_letters::Replay::UnresolvedRecipient => " (--to)",
+        dead_letters::Replay::NotAskedFor => " (--reason)",
+        _ => "",
+    }
+}
+
+impl Purge {
+    pub(super) fn run(self, desk: &Desk, out: &mut Output) -> Result {
+        let selection = select(desk, &self.filters)?;
+        let selected = selection.count();
+        if selected > 0 && !self.force {
+            confirm(&format!("Purge {} for good?", letters(selected)))?;
+        }
+        let bar = progress_bar(selected);
+        let purged = desk.purge(selection, |purged| bar.set_position(purged))?;
+        bar.finish_and_clear();
+        if out.json {
+            return out.value(&Line::Purged(purged));
+        }
+        Ok(out.line(&match selected.saturating_sub(purged) {
+            0 => format!("Purged {}.", letters(purged)),
+            left => format!(
+                "Purged {}; {} changed or gone since the preview.",
+                letters(purged),
+                HumanCount(left)
+            ),
+        })?)
+    }
+}

@@ -1,0 +1,137 @@
+//! Output in which stored text cannot steer the terminal.
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use tabwriter::TabWriter;
+
+use crate::Result;
+
+/// Control characters, and those that break a line or reorder the text around them.
+fn steers(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The escapes are JSON's, so a string in JSON keeps its meaning.
+fn escape(text: &str, wanted: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&wanted) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match wanted(c) {
+            true => escaped += &format!("\\u{:04x}", c as u32),
+            false => escaped.push(c),
+        }
+    }
+    escaped.into()
+}
+
+/// `text` on one line.
+pub(super) fn inert(text: &str) -> Cow<'_, str> {
+    escape(text, steers)
+}
+
+/// `text` with its line breaks.
+pub(super) fn paragraphs(text: &str) -> String {
+    text.lines().map(inert).collect::<Vec<_>>().join("\n")
+}
+
+/// The first `most` characters.
+pub(super) fn shorten(text: &str, most: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
+
+pub(super) fn letters(count: u64) -> String {
+    format!(
+        "{} letter{}",
+        HumanCount(count),
+        if count == 1 { "" } else { "s" }
+    )
+}
+
+/// Standard output. Notes for the operator go to standard error, so that a pipe gets only data.
+pub(super) struct Output {
+    pub(super) json: bool,
+    is_terminal: bool,
+    writer: BufWriter<StdoutLock<'static>>,
+}
+
+impl Output {
+    pub(super) fn new(json: bool) -> Self {
+        let stdout = io::stdout().lock();
+        Self {
+            json,
+            is_terminal: stdout.is_terminal(),
+            writer: BufWriter::with_capacity(64 << 10, stdout),
+        }
+    }
+
+    pub(super) fn line(&mut self, text: &str) -> io::Result<()> {
+        writeln!(self.writer, "{}", inert(text))
+    }
+
+    /// JSON leaves the controls from DEL upwards as they are. A file or a pipe gets them so, byte for byte.
+    pub(super) fn json_line(&mut self, json: &str) -> io::Result<()> {
+        match self.is_terminal {
+            true => writeln!(self.writer, "{}", escape(json, |c| c > ' ' && steers(c))),
+            false => writeln!(self.writer, "{json}"),
+        }
+    }
+
+    pub(super) fn value(&mut self, value: &impl serde::Serialize) -> Result {
+        Ok(self.json_line(&serde_json::to_string(value)?)?)
+    }
+
+    /// Rows in aligned columns.
+    pub(super) fn table<const N: usize>(
+        &mut self,
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> io::Result<()> {
+        let mut table = TabWriter::new(&mut self.writer);
+        for row in rows {
+            writeln!(
+                table,
+                "{}",
+                row.each_ref().map(|cell| inert(cell)).join("\t").trim_end()
+            )?;
+        }
+        table.flush()
+    }
+
+    pub(super) fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+
+    /// Lines that scroll by are their own sign of progress.
+    pub(super) fn is_terminal(&self) -> bool {
+        self.is_terminal
+    }
+}
+
+/// It shows only on a terminal, and clears itself when dropped.
+pub(super) fn progress_bar(total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}  {eta} left");
+    ProgressBar::new(total).with_style(style.expect("the template is valid"))
+}
+
+/// Asks `[y/N]`, and fails unless the answer is yes.
+pub(super) fn confirm(question: &str) -> Result {
+    if !io::stdin().is_terminal() {
+        return Err(
+            format!("{question} There is no terminal to ask on; pass --force to go ahead").into(),
+        );
+    }
+    eprint!("{} [y/N] ", inert(question));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err("not confirmed; nothing was changed".into()),
+    }
+}
