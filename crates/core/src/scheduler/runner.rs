@@ -36,7 +36,9 @@ fn slice(shift: &Shift, seat: Seat, cx: &mut Context<'_>) -> Poll<ControlFlow<()
                 if let Some(unfinished) = task.run(shift) {
                     scheduler.push(seat.lane, unfinished);
                 }
-                if shift.spend() {
+                // The lane's actors share this task's tokio budget. One that always came after it
+                // was used up would never get past a timer, a socket or a channel.
+                if shift.spend() && coop::has_budget_remaining() {
                     continue;
                 }
                 true

@@ -86,3 +86,31 @@ async fn an_actor_woken_by_a_task_that_then_hogs_its_worker_still_runs() {
     });
     hog.await.unwrap();
 }
+
+/// Once past the gate, uses this many tokio resources that are ready, and replies.
+struct Spender(u64);
+
+impl Actor for Spender {
+    type Message = (Gate, Reply<()>);
+
+    async fn handle(&mut self, (gate, done): Self::Message, _: &mut Context<Self>) -> ActorResult {
+        gate.pass().await;
+        for _ in 0..self.0 {
+            tokio::task::coop::consume_budget().await;
+        }
+        done.send(());
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn actors_that_use_up_tokios_budget_do_not_starve_one_between_them() {
+    let ((system, _), gate) = (start(), Gate::new());
+    let [_before, modest, _after] = [u64::MAX, 1, u64::MAX].map(|units| {
+        let spender = system.spawn_anonymous(move || Spender(units)).unwrap();
+        spender.ask(|done| (gate.clone(), done))
+    });
+    settle().await;
+    gate.open();
+    modest.await.unwrap();
+}
