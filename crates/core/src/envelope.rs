@@ -179,6 +179,11 @@ pub(crate) trait Ticket: Send + Sync + 'static {
         self.inner().inspect(|inner| inner.lost(loss));
     }
 
+    /// Whether the message carries a stopwatch.
+    fn is_timed(&self) -> bool {
+        self.inner().is_some_and(|inner| inner.is_timed())
+    }
+
     fn replayed(&self) -> Option<&Replayed> {
         self.inner()?.replayed()
     }

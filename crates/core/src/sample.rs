@@ -45,6 +45,10 @@ impl Ticket for Stopwatch {
         self.inner.as_ref()
     }
 
+    fn is_timed(&self) -> bool {
+        true
+    }
+
     fn admit(&self) -> Admission {
         let (sent, now) = (self.sent.swap(0, Relaxed), stamp());
         if sent != 0 {
@@ -89,6 +93,10 @@ impl Stopwatches {
     #[cold]
     pub(crate) fn time(&self, inner: Meta) -> Meta {
         UNTIL_SAMPLE.set(ONE_IN - 1);
+        // The chain of a message that is forwarded on and on would otherwise grow without end.
+        if inner.ticket().is_some_and(Ticket::is_timed) {
+            return inner;
+        }
         let pooled = !inner.is_followed();
         let mut fresh = Stopwatch {
             inner: inner.into_ticket(),

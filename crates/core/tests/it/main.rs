@@ -6,6 +6,7 @@ mod dead_letters;
 mod fairness;
 mod mailboxes;
 mod panics;
+mod passing_on;
 mod shutdown;
 mod supervision;
 mod support;
