@@ -179,6 +179,11 @@ pub(crate) trait Ticket: Send + Sync + 'static {
         self.inner().inspect(|inner| inner.lost(loss));
     }
 
+    /// The message is going into a stash that has room to spare.
+    fn set_aside(&self) {
+        self.inner().inspect(|inner| inner.set_aside());
+    }
+
     /// Whether the message carries a stopwatch.
     fn is_timed(&self) -> bool {
         self.inner().is_some_and(|inner| inner.is_timed())

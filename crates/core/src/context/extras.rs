@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use quillon_event_stream::Listener;
 use tokio::task::JoinSet;
@@ -32,6 +33,8 @@ pub(crate) struct Extras<M> {
     pub(super) clock: Option<Box<Clock<M>>>,
     pub(super) subscriptions: HashMap<TypeId, Listener>,
     pub(crate) tasks: Option<JoinSet<()>>,
+    /// Each attached stream holds a clone, which counts it.
+    pub(super) streams: Option<Arc<()>>,
 }
 
 /// Something that queues behind the mail that was there before it, but outside the mailbox, so
@@ -66,6 +69,7 @@ impl<M> Default for Extras<M> {
             clock: None,
             subscriptions: HashMap::new(),
             tasks: None,
+            streams: None,
         }
     }
 }

@@ -14,6 +14,12 @@ impl<A: Actor> Context<A> {
             .and_then(|extras| extras.stash_capacity);
         let capacity = own.unwrap_or_else(|| self.system().0.options.get_stash_capacity());
         let envelope = self.pass_on(message);
+        // In a stash that is nearly full, a stream's item keeps its place and so holds the rest back.
+        if let Some(ticket) = envelope.meta.ticket()
+            && self.room_for_streams() + self.stash_len() < capacity
+        {
+            ticket.set_aside();
+        }
         let mut stash = self.myself.0.stash().lock();
         if stash.held.len() < capacity {
             return stash.held.push_back(envelope);

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures::{FutureExt, Stream, StreamExt};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 use tracing::Instrument;
@@ -15,15 +16,17 @@ use crate::envelope::{Envelope, Meta, Ticket};
 use crate::refs::Parcel;
 use crate::{Actor, ActorError, ActorRef};
 
-/// The most items of one stream that are queued or stashed at a time.
+/// The most items of one stream that are on their way to the handler at a time.
 const WINDOW: usize = 16;
 
-/// One place in a stream's window, free again when its item is handled or lost.
-struct InWindow {
-    _place: OwnedSemaphorePermit,
-}
+/// One place in a stream's window, free again when its item is handled, lost or set aside.
+struct InWindow(Mutex<Option<OwnedSemaphorePermit>>);
 
-impl Ticket for InWindow {}
+impl Ticket for InWindow {
+    fn set_aside(&self) {
+        let _place = self.0.lock().take();
+    }
+}
 
 /// Waits for room and delivers. False if the actor has stopped.
 async fn deliver<M: Send + 'static>(actor: &ActorRef<M>, envelope: Envelope<M>) -> bool {
@@ -54,26 +57,36 @@ impl<A: Actor> Context<A> {
     }
 
     /// Delivers the items of `stream` as messages, and pulls no more than 16 ahead of the handler,
-    /// whatever the mailbox. To hear of its end, chain a last item to it. A restart or stop cancels
+    /// whatever the mailbox. It goes on past items that are [stashed](Self::stash), and waits when
+    /// they fill the stash. To hear of its end, chain a last item to it. A restart or stop cancels
     /// it; a panic in it is a failure of the actor.
     pub fn attach_stream(
         &mut self,
         stream: impl Stream<Item = A::Message> + Send + 'static,
     ) -> AbortHandle {
         let myself = self.myself();
+        let counted = self.extras().streams.get_or_insert_default().clone();
         self.run_beside(async move {
+            let _counted = counted;
             let window = Arc::new(Semaphore::new(WINDOW));
             let mut stream = pin!(stream);
             while let Ok(place) = window.clone().acquire_owned().await
                 && !myself.0.queue.is_closed()
                 && let Some(message) = stream.next().await
             {
-                let meta = Meta::here(Some(Arc::new(InWindow { _place: place })));
+                let meta = Meta::here(Some(Arc::new(InWindow(Mutex::new(Some(place))))));
                 if !deliver(&myself, Envelope { message, meta }).await {
                     break;
                 }
             }
         })
+    }
+
+    /// The room in the stash that the items on their way from this actor's streams may yet need.
+    pub(super) fn room_for_streams(&mut self) -> usize {
+        let counter = self.existing_extras().and_then(|it| it.streams.as_ref());
+        // One at least, for an item that another actor forwarded from a stream of its own.
+        WINDOW * counter.map_or(0, |it| Arc::strong_count(it) - 1).max(1)
     }
 
     fn run_beside(&mut self, work: impl Future<Output = ()> + Send + 'static) -> AbortHandle {

@@ -1,8 +1,38 @@
 //! Messages that a handler stashes or forwards.
 
+use futures::{StreamExt, stream};
 use quillon_core::*;
 
 use crate::support::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_goes_on_past_the_items_that_are_stashed() {
+    let ((system, sink), puppet) = (start(), Puppet::default());
+    puppet.spawn(&system, "a", plain()).tell(Do::run(|_, ctx| {
+        ctx.attach_stream(stream::iter((0..500).map(Do::Stash).chain([Do::Unstash])));
+    }));
+    settle().await;
+    assert_eq!(puppet.noted.all(), Vec::from_iter(0..500));
+    assert_eq!(sink.summary(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn streams_wait_rather_than_overflow_the_stash() {
+    for streams in 1..4 {
+        let ((system, sink), puppet) = (start(), Puppet::default());
+        let actor = puppet.spawn(&system, "a", plain().stash_capacity(100));
+        actor.tell(Do::run(move |_, ctx| {
+            for _ in 0..streams {
+                ctx.attach_stream(stream::iter(0..500).map(Do::Stash));
+            }
+        }));
+        settle().await;
+        actor.tell(Do::Unstash);
+        settle().await;
+        assert_eq!(sink.summary(), []);
+        assert_eq!(puppet.noted.all().len(), streams * 500);
+    }
+}
 
 /// Forwards a message to itself until its count runs out.
 struct Ring;
