@@ -21,7 +21,7 @@ pub struct Draft {
     pub payload: Vec<u8>,
     /// The headers of a parked letter.
     pub headers: Vec<Header>,
-    /// The error text.
+    /// The error text, whole: it is cleaned and cut afterwards.
     pub error: Option<String>,
 }
 

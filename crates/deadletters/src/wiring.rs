@@ -159,6 +159,10 @@ impl DeadLetterSink for Sink {
         self.shared.end_replay(replay, Ending::Handled);
     }
 
+    fn wants_whole_errors(&self) -> bool {
+        self.shared.intake.sanitizes()
+    }
+
     fn spawned(&self, message: TypeId, type_name: &'static str) {
         if self.shared.options.get_store() == Store::Persistent
             && self.shared.intake.registry.by_type(message).is_none()

@@ -207,6 +207,7 @@ impl ActorSystem {
             type_name: message_type.1.into(),
             reason: CONSUMED.into(),
         };
+        let sink = self.0.exit.sink.as_ref();
         let trace = meta.ticket().and_then(|ticket| ticket.trace());
         let detail =
             (loss.error.is_some() || trace.is_some() || meta.replayed().is_some()).then(|| {
@@ -214,6 +215,10 @@ impl ActorSystem {
                     error: loss
                         .error
                         .map(|error| (clean_error_text(error), error.type_name())),
+                    whole_error: loss
+                        .error
+                        .filter(|_| sink.is_some_and(|sink| sink.wants_whole_errors()))
+                        .and_then(|error| catch(|| error.to_string()).ok()),
                     attempts: loss.attempts,
                     trace_id: trace.map(|trace| trace.id(self)),
                     replay: meta.replayed().map(|replayed| replayed.info),

@@ -53,6 +53,7 @@ struct Letter {
 /// What only some letters have.
 struct Detail {
     error: Option<(String, &'static str)>,
+    whole_error: Option<String>,
     attempts: Option<u32>,
     trace_id: Option<Arc<str>>,
     replay: Option<ReplayInfo>,
@@ -115,6 +116,12 @@ impl DeadLetter {
         Some(&self.0.detail.as_ref()?.error.as_ref()?.0)
     }
 
+    /// That error as it displays itself, neither cut nor cleaned, if the sink
+    /// [wants that](DeadLetterSink::wants_whole_errors).
+    pub fn whole_error(&self) -> Option<&str> {
+        self.0.detail.as_ref()?.whole_error.as_deref()
+    }
+
     /// The Rust type of that error, or `panic`.
     pub fn error_type(&self) -> Option<&'static str> {
         Some(self.0.detail.as_ref()?.error.as_ref()?.1)
@@ -166,6 +173,12 @@ pub trait DeadLetterSink: Send + Sync + 'static {
 
     /// An actor that takes this type of message is being spawned.
     fn spawned(&self, message: TypeId, type_name: &'static str);
+
+    /// Whether letters are to carry [`DeadLetter::whole_error`]. A sink that looks for secrets
+    /// needs it, since it would not know one that had been cut or cleaned.
+    fn wants_whole_errors(&self) -> bool {
+        false
+    }
 }
 
 /// Error text as a letter keeps it: without control characters, and at most 2,000 characters.

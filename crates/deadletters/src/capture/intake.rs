@@ -30,6 +30,10 @@ impl Intake {
         }
     }
 
+    pub(crate) fn sanitizes(&self) -> bool {
+        !self.sanitizers.is_empty()
+    }
+
     pub(crate) fn entry(&self, letter: &DeadLetter) -> Entry {
         let rust_name = letter.message_type();
         let known = self.registry.by_type(letter.message_type_id());
@@ -47,7 +51,11 @@ impl Intake {
             payload,
         );
         entry.sender = letter.sender().map(ToString::to_string);
-        entry.error = letter.error().map(Into::into);
+        let error = match self.sanitizes() {
+            true => letter.whole_error(),
+            false => letter.error(),
+        };
+        entry.error = error.map(Into::into);
         entry.error_type = letter.error_type().map(Into::into);
         entry.attempts = letter.attempts();
         entry.trace_id = letter.trace_id().map(Into::into);
@@ -87,7 +95,7 @@ impl Intake {
                 return EntryPayload::live(value.clone(), rust_name);
             }
             // A serializer's error can quote the value, which the sanitizer has not seen.
-            Some(Err(_)) if !self.sanitizers.is_empty() => "it could not be encoded as JSON".into(),
+            Some(Err(_)) if self.sanitizes() => "it could not be encoded as JSON".into(),
             Some(Err(error)) => clean_error_text(&error),
             None => "a subscriber took the message; let it look with `with` instead".into(),
         };
@@ -96,7 +104,7 @@ impl Intake {
 
     /// Runs the sanitizers and bounds the error text. After an error, `entry` must not be stored as it is.
     pub(crate) fn sanitize(&self, entry: &mut Entry) -> Result<(), Unsanitized> {
-        if !self.sanitizers.is_empty() {
+        if self.sanitizes() {
             let before = Draft {
                 message_type: entry.message_type.to_string(),
                 payload: entry.payload.bytes().to_vec(),

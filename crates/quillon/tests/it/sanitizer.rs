@@ -120,3 +120,37 @@ async fn a_failing_sanitizer_degrades_the_payload() {
         );
     }
 }
+
+/// The stored error of an order with this note, on which a handler failed with `error`.
+async fn masked_error(
+    options: SpawnOptions<Order>,
+    note: &str,
+    error: impl Fn(Order) -> String + Send + Sync + 'static,
+) -> String {
+    let site = Site::new(Store::Memory);
+    let (system, queue) = site
+        .start_with(DeadLetterOptions::new().mask_fields(["note"]))
+        .await;
+    let fail = move |order, _: &mut _| Err(error(order).into());
+    spawn_with(&system, "picky", options, fail).tell(Order {
+        id: 1,
+        note: note.into(),
+    });
+    until(async || queue.metrics().captured == 1).await;
+    oldest_first(&queue).await.remove(0).error.unwrap()
+}
+
+#[tokio::test]
+async fn a_secret_is_masked_before_the_error_text_is_cut_or_cleaned() {
+    let kept = || SpawnOptions::new().keep_failed();
+    let at_the_cut = |order: Order| "x".repeat(1_990) + &order.note + &"y".repeat(100);
+    assert_eq!(
+        masked_error(kept(), "4111-1111-1111-1111", at_the_cut).await,
+        "x".repeat(1_990) + "***yyyyyyy"
+    );
+    let quoted = |order: Order| format!("bad key {}\n!", order.note);
+    assert_eq!(
+        masked_error(kept(), "first\r\nsecond", quoted).await,
+        "bad key *** !"
+    );
+}
