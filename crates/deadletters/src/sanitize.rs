@@ -54,6 +54,7 @@ where
 ///
 /// Strings become `"***"`, numbers `0` and booleans `false`, so that most types still decode; every
 /// other byte stays. Masked values of four or more characters are also taken out of the error text.
+/// If the letter has no payload to learn them from, that text ends where it quotes one of the fields.
 /// It fails on a payload that is not JSON but contains one of the names.
 #[derive(Clone, Debug)]
 pub struct MaskFields(Vec<String>);
@@ -73,6 +74,21 @@ impl MaskFields {
         self.0
             .iter()
             .any(|masked| masked.eq_ignore_ascii_case(name))
+    }
+
+    /// Where `text` first starts to quote a masked field's value, as in `card: ` or `"card":`.
+    fn first_quote(&self, text: &str) -> Option<usize> {
+        let is_name = |c: char| c.is_alphanumeric() || c == '_';
+        let text = text.to_ascii_lowercase();
+        let value_after = |(at, name): (usize, &str)| {
+            let rest = text[at + name.len()..].trim_start_matches(['"', '\'', '\\', ' ']);
+            let value = rest.strip_prefix([':', '='])?;
+            (!text[..at].ends_with(is_name)).then_some(text.len() - value.len())
+        };
+        self.0
+            .iter()
+            .filter_map(|name| text.match_indices(name).find_map(value_after))
+            .min()
     }
 
     /// The scalars to mask, as slices of `json`, in order.
@@ -138,6 +154,12 @@ impl Sanitizer for MaskFields {
             }
         }
         if let Some(error) = &mut draft.error {
+            // With no payload to learn the values from, nothing says where a quoted one ends.
+            if draft.payload.is_empty()
+                && let Some(start) = self.first_quote(error)
+            {
+                error.replace_range(start.., &format!(" {MASK}"));
+            }
             // Longest first, so that a secret inside another does not leave the rest behind.
             secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
             for secret in secrets.iter().filter(|secret| secret.len() >= 4) {

@@ -154,3 +154,22 @@ async fn a_secret_is_masked_before_the_error_text_is_cut_or_cleaned() {
         "bad key *** !"
     );
 }
+
+#[tokio::test]
+async fn an_error_that_quotes_a_masked_field_is_masked_without_the_payload_too() {
+    let consumed = async |error: fn(Order) -> String| {
+        masked_error(SpawnOptions::new(), "4111-1111", error).await
+    };
+    assert_eq!(
+        consumed(|order| format!("bad {order:?}")).await,
+        "bad Order { id: 1, note: ***"
+    );
+    assert_eq!(
+        consumed(|order| serde_json::to_string(&order).unwrap()).await,
+        r#"{"id":1,"note": ***"#
+    );
+    assert_eq!(
+        consumed(|_| "footnote: the note is too long".into()).await,
+        "footnote: the note is too long"
+    );
+}
