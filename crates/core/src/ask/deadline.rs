@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep};
 
+use super::AskFailure;
 use crate::ActorSystem;
+use crate::unwind::catch;
 
 pub(crate) const NUDGE_DELAY: Duration = Duration::from_millis(10);
 /// Beside a timeout this long, the wait for a nudge does not matter.
@@ -38,7 +40,7 @@ impl Deadline {
         }
     }
 
-    pub(crate) fn timeout(&self, system: &ActorSystem) -> Duration {
+    fn timeout(&self, system: &ActorSystem) -> Duration {
         self.exact.map_or_else(
             || system.0.options.get_ask_timeout(),
             |(_, timeout)| timeout,
@@ -75,7 +77,20 @@ impl Deadline {
             let start = self.exact.map_or_else(Instant::now, |(start, _)| start);
             Box::pin(tokio::time::sleep_until(crate::time::later(start, timeout)))
         });
-        timer.as_mut().poll(cx)
+        // tokio says that the runtime is gone only by panicking.
+        catch(|| timer.as_mut().poll(cx)).unwrap_or_else(|_| {
+            self.timer = None;
+            Poll::Ready(())
+        })
+    }
+
+    /// Why [`poll`](Self::poll) was ready.
+    #[cold]
+    pub(super) fn failure(&self, system: &ActorSystem) -> AskFailure {
+        match self.timer {
+            Some(_) => AskFailure::Timeout(self.timeout(system)),
+            None => AskFailure::Stopped,
+        }
     }
 }
 

@@ -130,7 +130,7 @@ impl<T: Send + 'static> Future for Ask<T> {
                     return Poll::Pending;
                 }
                 slot.abandon(system)
-                    .unwrap_or(Err(AskFailure::Timeout(this.deadline.timeout(system))))
+                    .unwrap_or_else(|| Err(this.deadline.failure(system)))
             }
         };
         Poll::Ready(outcome.map_err(|failure| this.error(failure)))

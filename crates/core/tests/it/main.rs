@@ -7,6 +7,7 @@ mod fairness;
 mod mailboxes;
 mod panics;
 mod passing_on;
+mod runtimes;
 mod shutdown;
 mod supervision;
 mod support;
