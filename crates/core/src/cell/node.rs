@@ -1,7 +1,7 @@
 //! An actor's place in the tree, and the signals that reach it past its mailbox.
 
 use std::any::Any;
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicU32, Ordering::*};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -86,7 +86,8 @@ pub(crate) struct Links {
 pub(crate) struct Ties {
     pub(crate) watchers: HashSet<AnyRef>,
     pub(crate) deaths: Vec<AnyRef>,
-    pub(crate) order: Option<Order>,
+    /// Failures, oldest first, and then at most one restart.
+    pub(crate) orders: VecDeque<Order>,
     pub(crate) subscriptions: Vec<Listener>,
     pub(crate) supervision: Option<Box<Supervision>>,
 }

@@ -158,9 +158,13 @@ impl<A: Actor> Context<A> {
     /// Carries out what a sibling's, a child's or a task's failure means for this actor.
     #[cold]
     pub(crate) fn obey(&mut self) -> Option<Verdict> {
-        self.node().clear(signal::ORDER);
-        let order = self.node().links().ties.lock().order.take()?;
-        match order {
+        let mut ties = self.node().links().ties.lock();
+        let order = ties.orders.pop_front();
+        if ties.orders.is_empty() {
+            self.node().clear(signal::ORDER);
+        }
+        drop(ties);
+        match order? {
             Order::Restart(delay) => Some(self.plan_restart(delay)),
             Order::Fail(error, directive) => self.judge(&error, directive),
         }
@@ -191,8 +195,8 @@ impl<A: Actor> Context<A> {
         node.links()
             .ties
             .lock()
-            .order
-            .take_if(|order| !matches!(order, Order::Fail(_, Some(Directive::Stop))));
+            .orders
+            .retain(|order| matches!(order, Order::Fail(_, Some(Directive::Stop))));
         node.restarts.fetch_add(1, Relaxed);
         node.system().0.counters.restarted.fetch_add(1, Relaxed);
         self.extras().history.restarted_at = Some(Instant::now());

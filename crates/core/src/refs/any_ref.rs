@@ -238,9 +238,11 @@ impl AnyRef {
     /// A failure that waits is never replaced, since it may be the one that stops the actor.
     pub(crate) fn order(&self, order: Order) {
         self.node().tie(|ties| {
-            if !matches!(ties.order, Some(Order::Fail(..))) {
-                ties.order = Some(order);
-            }
+            let is_restart = |order: &mut Order| matches!(order, Order::Restart(_));
+            let restart = ties.orders.pop_back_if(is_restart);
+            let earlier = restart.filter(|_| matches!(order, Order::Fail(..)));
+            ties.orders.push_back(order);
+            ties.orders.extend(earlier);
         });
         self.notify(signal::ORDER);
     }

@@ -155,3 +155,36 @@ async fn an_escalated_failure_is_decided_by_the_first_ancestor_that_does_not_esc
         assert_eq!((stopped, top.erase().restarts()), expected, "{directive:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn of_two_failures_that_reach_a_busy_parent_the_milder_does_not_hide_the_other() {
+    let decide = Supervision::decide(|error| match error.downcast_ref() {
+        Some(Bad(1)) => Directive::Restart,
+        Some(_) => Directive::Stop,
+        None => Directive::Resume,
+    });
+    for (numbers, expected) in [(&[1][..], (1, false)), (&[1, 2], (1, true))] {
+        let ((system, _), puppet, gate) = (start(), Puppet::default(), Gate::new());
+        let parent = puppet.spawn(&system, "parent", plain().supervision(decide.clone()));
+        let mut children = Vec::new();
+        for name in ["a", "b"] {
+            let options = plain().supervision(Supervision::escalate());
+            children.push(puppet.spawn_child(&parent, name, options).await);
+        }
+        parent.tell(Do::run(|_, ctx| {
+            ctx.pipe_to_self(async { quiet_panic("resumed") });
+        }));
+        parent.tell(Do::Wait(gate.clone()));
+        for (child, number) in children.iter().zip(numbers) {
+            settle().await;
+            child.tell(Do::Fail(*number));
+        }
+        settle().await;
+        gate.open();
+        settle().await;
+        assert_eq!(
+            (parent.erase().restarts(), parent.is_terminated()),
+            expected
+        );
+    }
+}
