@@ -25,13 +25,6 @@ impl<M> Envelope<M> {
             meta: Meta::here(None),
         }
     }
-
-    pub(crate) fn map<N>(self, convert: impl FnOnce(M) -> N) -> Envelope<N> {
-        Envelope {
-            message: convert(self.message),
-            meta: self.meta,
-        }
-    }
 }
 
 /// All that is known about a message, as a chain of tickets. Most have none, or only their sender,

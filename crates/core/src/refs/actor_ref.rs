@@ -97,7 +97,8 @@ impl<M: Send + 'static> ActorRef<M> {
         })
     }
 
-    /// A recipient of another protocol, whose messages `convert` turns into this actor's.
+    /// A recipient of another protocol, whose messages `convert` turns into this actor's. One on
+    /// which it panics becomes a dead letter.
     pub fn map<N: Send + 'static>(
         &self,
         convert: impl Fn(N) -> M + Send + Sync + 'static,

@@ -6,8 +6,10 @@ use quillon_mailbox::Room;
 use super::{AnyRef, Permit, SendError, SendFailure};
 use crate::ask::{Address, Ask};
 use crate::cell::Cell;
+use crate::dead_letter::Loss;
 use crate::envelope::Envelope;
-use crate::{ActorPath, ActorRef, Reply};
+use crate::unwind::catch;
+use crate::{ActorPath, ActorRef, Reason, Reply};
 
 /// Somewhere to send an `M`, whatever the actor behind it really takes.
 ///
@@ -140,17 +142,36 @@ struct Mapped<M, F> {
     convert: F,
 }
 
-impl<N, M: Send + 'static, F: Fn(N) -> M + Send + Sync> Target<N> for Mapped<M, F> {
+impl<M: Send + 'static, F> Mapped<M, F> {
+    /// With none, the conversion panicked, and the message is accounted for.
+    fn convert<N: Send + 'static>(&self, envelope: Envelope<N>) -> Option<Envelope<M>>
+    where
+        F: Fn(N) -> M,
+    {
+        let Envelope { message, meta } = envelope;
+        match catch(|| (self.convert)(message)) {
+            Ok(message) => Some(Envelope { message, meta }),
+            Err(error) => {
+                let address = self.inner.0.clone().address();
+                let loss = Loss::new(address.path(), Reason::HandlerFailed).error(&error);
+                address.system().lose(None::<N>, meta, loss);
+                None
+            }
+        }
+    }
+}
+
+impl<N: Send + 'static, M: Send + 'static, F: Fn(N) -> M + Send + Sync> Target<N> for Mapped<M, F> {
     fn post(&self, envelope: Envelope<N>) {
-        self.inner.0.post(envelope.map(&self.convert));
+        if let Some(envelope) = self.convert(envelope) {
+            self.inner.0.post(envelope);
+        }
     }
 
     fn post_reserved(&self, permit: Permit, envelope: Envelope<N>) -> Result<(), Envelope<N>> {
         // A conversion cannot be undone, so a refusal after it ends as a dead letter.
-        if let Err(envelope) = self
-            .inner
-            .0
-            .post_reserved(permit, envelope.map(&self.convert))
+        if let Some(envelope) = self.convert(envelope)
+            && let Err(envelope) = self.inner.0.post_reserved(permit, envelope)
         {
             self.inner.0.post(envelope);
         }

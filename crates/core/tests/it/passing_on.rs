@@ -60,3 +60,18 @@ async fn a_message_that_is_forwarded_again_and_again_is_timed_once() {
         (1, 1)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_message_whose_conversion_panics_is_a_dead_letter() {
+    let ((system, sink), puppet) = (start(), Puppet::default());
+    let target = puppet.spawn(&system, "target", plain());
+    let broken = target.map(|(): ()| quiet_panic("cannot convert"));
+    let (forwarder, onward) = (puppet.spawn(&system, "forwarder", plain()), broken.clone());
+    forwarder.tell(Do::run(move |_, ctx| ctx.forward(&onward, ())));
+    system.scheduler().once(HOUR, &broken, ());
+    tokio::time::sleep(2 * HOUR).await;
+    assert_eq!(sink.summary(), [(Reason::HandlerFailed, None); 2]);
+
+    broken.send(()).await.unwrap();
+    assert_eq!(sink.summary(), [(Reason::HandlerFailed, None); 3]);
+}
