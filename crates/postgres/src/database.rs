@@ -13,10 +13,12 @@ use crate::error::describe;
 
 /// - Each statement of a function must see what was committed while it waited for a lock.
 /// - A plan that is cached while a table is small must still be good when it is large.
+/// - A page must be read in index order. With stale statistics, a bitmap scan sorts all that follows it.
 /// - An acknowledged write must be on disk, but a stricter setting for replicas stays.
 const SESSION: &str = "
     SET default_transaction_isolation = 'read committed';
     SET enable_seqscan = off;
+    SET enable_bitmapscan = off;
     SET jit = off;
     SET idle_in_transaction_session_timeout = '10s';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";

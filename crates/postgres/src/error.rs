@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use tokio_postgres::error::Severity;
+use tokio_postgres::error::{Severity, SqlState};
 
 /// What went wrong, and on which server.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -11,6 +11,7 @@ pub struct PostgresError {
     place: String,
     pub(crate) cause: String,
     in_doubt: bool,
+    pub(crate) is_duplicate: bool,
 }
 
 impl PostgresError {
@@ -19,6 +20,7 @@ impl PostgresError {
             place: place.into(),
             cause: cause.to_string(),
             in_doubt: false,
+            is_duplicate: false,
         }
     }
 
@@ -29,6 +31,7 @@ impl PostgresError {
             .is_some_and(|error| error.parsed_severity() == Some(Severity::Error));
         Self {
             in_doubt: !refused,
+            is_duplicate: error.code() == Some(&SqlState::UNIQUE_VIOLATION),
             ..Self::new(place, describe(error))
         }
     }

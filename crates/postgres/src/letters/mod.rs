@@ -27,6 +27,7 @@ const SCHEMA: Schema = Schema {
     kind: "dead-letters",
     steps: &[include_str!("1.sql")],
 };
+const SKIP_KNOWN: &str = "ON CONFLICT DO NOTHING";
 const SOURCE_KEY: &str = "CASE WHEN g.parked THEN sha256(convert_to(json_build_array(g.position, g.transport, g.handler)::text, 'UTF8')) END";
 
 impl Database {
@@ -85,7 +86,7 @@ struct Letters {
 }
 
 impl Letters {
-    async fn insert_new(&self, entries: &[Entry]) -> Result<(), PostgresError> {
+    async fn insert_rows(&self, entries: &[Entry], on_conflict: &str) -> Result<(), PostgresError> {
         let (table, columns) = (
             &self.table,
             Columns::new(&self.queue, entries).changing().fixed(),
@@ -93,7 +94,7 @@ impl Letters {
         let sql = format!(
             r#"WITH next AS (UPDATE "{table}_queues" SET revision = revision + 1 WHERE persistence_id = $1 RETURNING revision)
                INSERT INTO "{table}" (persistence_id, revision, source_key, {})
-               SELECT $1, (TABLE next), {SOURCE_KEY}, g.* FROM ({}) g ON CONFLICT DO NOTHING"#,
+               SELECT $1, (TABLE next), {SOURCE_KEY}, g.* FROM ({}) g {on_conflict}"#,
             columns.names(""),
             columns.select(),
         );
@@ -107,15 +108,19 @@ impl Letters {
 #[async_trait]
 impl LetterStore for Letters {
     async fn insert(&self, entries: Batch) -> Result<(), StoreError> {
-        if !entries.is_empty() {
-            self.insert_new(&entries).await?;
+        if entries.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        // Looking for each id first is costly, and only a batch that is being repeated needs it.
+        match self.insert_rows(&entries, "").await {
+            Err(error) if error.is_duplicate => Ok(self.insert_rows(&entries, SKIP_KNOWN).await?),
+            result => Ok(result?),
+        }
     }
 
     async fn insert_once(&self, entry: Entry) -> Result<Uuid, StoreError> {
         let entries = [entry];
-        self.insert_new(&entries).await?;
+        self.insert_rows(&entries, SKIP_KNOWN).await?;
         let columns = Columns::new(&self.queue, &entries).fixed();
         // The `||` keeps the planner from scanning the queue by its primary key.
         let sql = format!(

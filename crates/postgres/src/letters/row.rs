@@ -16,7 +16,7 @@ pub(super) const READ: &str = "id, recipient, message_type, revision, status, re
     claim_owner, claim_until, in_doubt, redacted, attempts, error_type, trace_id, error, sender, \
     payload_name, payload_codec, payload_version, degraded, payload, details";
 
-/// A batch of entries as a statement's parameters: the persistence id, then an array for each column.
+/// A batch of entries as a statement's parameters: the persistence id, then one for each column.
 pub(super) struct Columns<'a> {
     entries: &'a [Entry],
     names: Vec<&'static str>,
@@ -93,8 +93,8 @@ impl<'a> Columns<'a> {
         self
     }
 
-    /// A column that is null throughout is not sent.
-    pub(super) fn add<T: ToSql + Send + Sync + 'a>(
+    /// Letters in a batch share most columns, and such a value is sent once.
+    pub(super) fn add<T: ToSql + PartialEq + Send + Sync + 'a>(
         &mut self,
         name: &'static str,
         kind: &str,
@@ -102,14 +102,16 @@ impl<'a> Columns<'a> {
     ) {
         let values: Vec<_> = self.entries.iter().map(get).collect();
         self.names.push(name);
-        if values.iter().all(Option::is_none) {
-            return self.selects.push(format!("NULL::{kind} AS {name}"));
+        let parameter = format!("${}::{kind}", self.values.len() + 1);
+        if values.windows(2).all(|pair| pair[0] == pair[1]) {
+            self.values
+                .push(Box::new(values.into_iter().next().flatten()));
+            self.selects.push(format!("{parameter} AS {name}"));
+        } else {
+            self.values.push(Box::new(values));
+            self.selects
+                .push(format!("unnest({parameter}[]) AS {name}"));
         }
-        self.values.push(Box::new(values));
-        self.selects.push(format!(
-            "unnest(${}::{kind}[]) AS {name}",
-            self.values.len()
-        ));
     }
 
     fn text(&mut self, name: &'static str, get: impl Fn(&'a Entry) -> Option<&'a str>) {
