@@ -56,15 +56,18 @@ BEGIN
     -- taken in commit order: a reader can never pass one that is still to appear.
     PERFORM pg_advisory_xact_lock('"{table}_events"'::regclass::oid::integer, 0);
 
-    SELECT array_agg(a.id), array_agg(a.n), array_agg(coalesce(last.sequence, 0)), array_agg(EXISTS (
+    SELECT array_agg(a.id), array_agg(a.n),
+           array_agg((SELECT coalesce(max(e.sequence), 0) FROM "{table}_events" e WHERE e.persistence_id = a.id)),
+           array_agg(EXISTS (
                SELECT FROM "{table}_events" e
                WHERE e.persistence_id = a.id AND e.sequence = a.expected + 1 AND e.token = a.token OFFSET 0))
     INTO refused, places, heads, repeats
     FROM unnest(a_id, a_expected, a_token) WITH ORDINALITY a (id, expected, token, n)
-    LEFT JOIN LATERAL (
-        SELECT e.sequence FROM "{table}_events" e WHERE e.persistence_id = a.id ORDER BY e.sequence DESC LIMIT 1
-    ) last ON true
-    WHERE coalesce(last.sequence, 0) <> a.expected;
+    WHERE a.expected <> coalesce((
+        -- Without the lower bound, this would check every earlier event on the same index page.
+        SELECT e.sequence FROM "{table}_events" e
+        WHERE e.persistence_id = a.id AND e.sequence >= a.expected ORDER BY e.sequence DESC LIMIT 1
+    ), 0);
 
     INSERT INTO "{table}_events" (persistence_id, sequence, token, written_at, event_type, version, codec, payload)
     SELECT * FROM (
