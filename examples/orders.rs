@@ -168,7 +168,7 @@ impl Actor for Packer {
 
     async fn handle(&mut self, order: Order, _: &mut Context<Self>) -> ActorResult {
         tokio::time::sleep(Duration::from_millis(300)).await;
-        match order.id % 37 {
+        match order.id % 97 {
             0 => Err(format!("no box fits order {}", order.id).into()),
             _ => Ok(()),
         }
@@ -193,7 +193,7 @@ async fn serve(system: ActorSystem, bank: &Arc<Bank>) -> Result<()> {
 
     let mut orders = (0..bank.charges.len()).cycle().map(order);
     let trade = async {
-        for rush in (0..25).chain((0..25).rev()).cycle() {
+        for rush in (0..60).chain((0..60).rev()).step_by(2).cycle() {
             orders
                 .by_ref()
                 .take(rush)
@@ -241,7 +241,7 @@ async fn run(serve_on: Option<&str>) -> Result<()> {
         // A smaller day, which does not dwarf the rest of the chart.
         let shop = Shop {
             orders: shop.orders.min(2_000),
-            flash_sale: 1_030,
+            flash_sale: 60,
         };
         have_a_bad_day(system, &shop, &bank).await?;
         return serve(start(&database, address).await?, &bank).await;

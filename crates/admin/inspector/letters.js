@@ -53,7 +53,15 @@ export async function refresh() {
   byId("letters-view").ariaBusy = "false";
 }
 
+/** The fields as they were read a moment ago. */
+let justRead = "";
+
 function reload() {
+  // Enter in a field is both a change and a submit, and one reading of the queue is enough.
+  const fields = JSON.stringify(values(form));
+  if (fields === justRead) return;
+  justRead = fields;
+  setTimeout(() => (justRead = ""));
   dispatchEvent(new Event("reloading"));
   refresh();
 }

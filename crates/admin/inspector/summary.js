@@ -17,7 +17,8 @@ export function showQueue(queue) {
   fullness.style.color = share >= 1 ? "var(--bad)" : share >= 0.8 ? "var(--warn)" : "";
   fill(byId("waiting"), number(queue.waiting));
   const percent = share > 0 && share < 0.01 ? "Under 1" : Math.floor(share * 100);
-  fill(byId("room"), `${percent}% of ${number(queue.capacity)} · ${queue.store} store`);
+  fill(byId("room"), queue.capacity > 0 && `${percent}% of ${number(queue.capacity)} places`);
+  fill(byId("store"), `store: ${queue.store}`);
   fill(
     byId("queue-facts"),
     ...facts([

@@ -1,5 +1,8 @@
 //! HTTP endpoints for operating a Quillon actor system.
 //!
+//! Metrics and probes are open. The JSON API, on which the inspector page and the `quillon` command
+//! are built, needs a token.
+//!
 //! They are served on a port of their own when [`AdminOptions::listen`] is set, and
 //! [`AdminExt::admin_router`] gives them to a server of yours.
 

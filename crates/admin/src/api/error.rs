@@ -1,6 +1,7 @@
 //! Every refusal is `{"error": ".."}`, those of the extractors too.
 
 use axum::Json;
+use axum::body::HttpBody;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::StatusCode;
@@ -73,15 +74,20 @@ impl<T: DeserializeOwned> FromRequest<Api> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, api: &Api) -> Result<Self> {
+        let limit = api.body_limit();
+        let too_large = || {
+            let problem = format!(
+                "the body is over the limit of {limit} bytes, which follows `quillon.dead-letters.max-payload-size`"
+            );
+            ApiError(StatusCode::PAYLOAD_TOO_LARGE, problem)
+        };
+        // A client that announces its length can be refused before it has sent anything.
+        if request.body().size_hint().lower() > limit as u64 {
+            return Err(too_large());
+        }
         match Json::from_request(request, api).await {
             Ok(Json(body)) => Ok(Self(body)),
-            Err(error) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(ApiError(
-                error.status(),
-                format!(
-                    "the body is over the limit of {} bytes, which follows `quillon.dead-letters.max-payload-size`",
-                    api.body_limit()
-                ),
-            )),
+            Err(error) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
             Err(error) => Err(ApiError(error.status(), error.body_text())),
         }
     }

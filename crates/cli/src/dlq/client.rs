@@ -31,6 +31,7 @@ fn agent(url: &str) -> Agent {
         .max_redirects(0)
         .http_status_as_error(false)
         .timeout_connect(Some(Duration::from_secs(10)))
+        .timeout_await_100(Some(Duration::from_secs(30)))
         .timeout_recv_response(Some(Duration::from_secs(120)))
         .build()
         .into()
@@ -69,14 +70,19 @@ impl Client {
     }
 
     pub(super) fn post(&self, action: &str, body: &impl Serialize) -> Result<Answer> {
-        let request = self
+        let body = serde_json::to_vec(body)?;
+        let mut request = self
             .agent
             .post(self.endpoint(action))
             .content_type("application/json");
+        // Otherwise the refusal of a large body would show only as a broken connection.
+        if body.len() > 64 << 10 {
+            request = request.header("expect", "100-continue");
+        }
         self.answer(
             request
                 .header("authorization", &self.authorization)
-                .send(serde_json::to_vec(body)?),
+                .send(body),
         )
     }
 

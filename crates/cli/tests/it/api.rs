@@ -53,7 +53,7 @@ fn a_page_of_large_letters_ends_early_and_says_where_to_go_on() {
 
 #[test]
 fn bad_requests_are_refused_with_their_cause() {
-    let site = Site::with("dead-letters.max-payload-size = 1KiB");
+    let site = Site::new();
     site.lose("/user/a", 0..2);
     let id = site.letters(Filter::new())[0].id;
     let selection = site.post("/api/dead-letters/select", json!({})).json();
@@ -97,11 +97,6 @@ fn bad_requests_are_refused_with_their_cause() {
             site.post(&replay, json!({ "dryrun": true })),
             422,
             "unknown field `dryrun`",
-        ),
-        (
-            site.post(&replay, json!({ "payload": "x".repeat(68_000) })),
-            413,
-            "67584 bytes",
         ),
         (bulk(json!({ "rate": 0 })), 400, "at least"),
         (bulk(json!({ "payload": "{}" })), 400, "one letter"),
@@ -246,19 +241,22 @@ fn the_actor_tree_is_paged_and_looking_starts_no_entity() {
         .json();
     assert_eq!(
         (&page["total"], field(&page["actors"], "/name")),
-        (&json!(120), vec![json!("117"), json!("118")])
+        (&json!(120), vec![json!("entity-117"), json!("entity-118")])
     );
     assert_eq!(
         site.get("/api/actors?parent=/user/carts&name=19").json()["total"],
         2
     );
-    assert_eq!(site.get("/api/actors?parent=/user/carts/new").status, 404);
+    assert_eq!(
+        site.get("/api/actors?parent=/user/carts/entity-new").status,
+        404
+    );
 
     carts.tell("77", order(1, "no"));
     eventually("the restart shows", || {
         let first = &site
             .get("/api/actors?parent=/user/carts&order=restarts")
             .json()["actors"][0];
-        first["name"] == "77" && first["restarts"] == 1
+        first["name"] == "entity-77" && first["restarts"] == 1
     });
 }

@@ -70,6 +70,10 @@ fn an_edit_from_a_file_keeps_large_numbers_and_the_original() {
         fs::write(site.folder.path().join("edit.json"), text).unwrap();
         site.run(&format!("dlq replay --force --id {id} --payload edit.json"))
     };
+    replay(&"x".repeat(10_000_000)).fails("over the limit of 2162688 bytes");
+    replay(&" ".repeat(100_000))
+        .fails("not replayed")
+        .prints("undecodable");
     replay("{}").fails("not replayed").prints("missing field");
     replay("\u{feff}{\r\n  \"id\": 18446744073709551615,\r\n  \"note\": \"new\"\r\n}\r\n").ok();
     assert_eq!(site.handled(), [order(u64::MAX, "new")]);

@@ -195,3 +195,53 @@ fn mounted_under_a_prefix_it_asks_for_the_token_and_obeys_read_only_and_the_them
         json!([format!("{}/inspector", site.url), ""])
     );
 }
+
+#[test]
+fn a_bar_of_the_chart_filters_and_the_export_follows_the_filter() {
+    let site = Site::new();
+    site.lose("/user/a", 0..2);
+    let first = site.letters(Filter::new())[1].failed_at.as_second();
+    eventually("the next second", || {
+        jiff::Timestamp::now().as_second() > first
+    });
+    site.lose_orders("/user/a", [order(u64::MAX, "")]);
+    let Some(page) = open(&site) else { return };
+    page.call("goog/cdp/execute", json!({ "cmd": "Emulation.setTimezoneOverride", "params": { "timezoneId": "Asia/Kolkata" } }));
+    page.sees("#matches", "3 matching letters");
+    page.click("#chart button:last-child");
+    page.sees("#matches", "1 matching letter");
+
+    // A headless browser has no file dialog, so the page is given a file of its own storage.
+    page.eval("void (showSaveFilePicker = async () => window.file = await (await navigator.storage.getDirectory()).getFileHandle('export', { create: true }))");
+    page.click("#export");
+    let expected = site.run("dlq export --latest --limit 1").ok().out;
+    page.until(&format!(
+        "window.file?.getFile().then(it => it.text()).then(it => it == {}, () => false)",
+        json!(expected)
+    ));
+    page.assert_no_errors();
+}
+
+#[test]
+fn another_site_in_the_same_tab_can_neither_read_nor_replay() {
+    let (site, other) = (Site::new(), Site::new());
+    site.lose("/user/a", 0..1);
+    site.record("a");
+    let Some(page) = open(&site) else { return };
+    page.sees("#letters", "/user/a");
+
+    page.go(&format!("{}/health", other.url));
+    let (letters, id) = (
+        format!("{}/api/dead-letters", site.url),
+        site.letters(Filter::new())[0].id,
+    );
+    let attempts = page.eval(&format!(
+        "Promise.allSettled([
+           fetch('{letters}', {{ credentials: 'include' }}),
+           fetch('{letters}', {{ headers: {{ authorization: 'Bearer {TOKEN}' }} }}),
+           fetch('{letters}/{id}/replay', {{ method: 'POST', mode: 'no-cors', credentials: 'include', body: '{{}}' }}),
+         ]).then(all => [sessionStorage.length, ...all.map(it => it.value?.ok ?? false)])"
+    ));
+    assert_eq!(attempts, json!([0, false, false, false]));
+    assert_eq!((site.waiting(), site.handled_ids()), (vec![0], vec![]));
+}

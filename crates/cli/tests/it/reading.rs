@@ -228,3 +228,20 @@ fn completions_know_the_options_and_their_values() {
             .prints("retries-exhausted");
     }
 }
+
+#[test]
+fn a_store_can_be_postgresql() {
+    let Ok(url) = std::env::var("QUILLON_TEST_POSTGRES_URL") else {
+        return;
+    };
+    let id = quillon::Uuid::now_v7();
+    let site = Site::with(&format!(
+        "journal.url = {url:?}, dead-letters {{ table = cli_letters, persistence-id = \"{id}\" }}"
+    ));
+    site.lose("/user/a", 0..3);
+    let run = |arguments| Run::of(site.command(arguments).args(["--store", &url])).ok();
+    assert_eq!(run("dlq export").orders(), [0, 1, 2]);
+    run("dlq stats").prints("3  in all");
+    run("dlq purge --force --limit 2").prints("Purged 2 letters.");
+    assert_eq!(site.waiting(), [2]);
+}
