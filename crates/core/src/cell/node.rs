@@ -1,12 +1,13 @@
 //! An actor's place in the tree, and the signals that reach it past its mailbox.
 
 use std::any::Any;
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, Ordering::*};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use compact_str::CompactString;
+use hashbrown::HashSet;
 use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 use quillon_event_stream::Listener;

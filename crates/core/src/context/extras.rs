@@ -1,9 +1,10 @@
 //! The state of the features that an actor has used. One that uses none allocates none of it.
 
 use std::any::TypeId;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use quillon_event_stream::Listener;
 use tokio::task::JoinSet;
 

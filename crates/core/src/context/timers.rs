@@ -2,12 +2,13 @@
 //! when it is handled, which is why a cancelled timer can never fire.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Wake, Waker};
 use std::time::Duration;
 
+use hashbrown::HashMap;
 use tokio::time::{Instant, Sleep};
 
 use super::{Context, Detour, Pause};
