@@ -30,7 +30,7 @@ fn run(queue: &Shared, mut consumer: Consumer) -> Option<Vec<u8>> {
 fn produce(queue: &Shared, items: &[u8]) -> (Vec<u8>, Option<Vec<u8>>) {
     let (mut accepted, mut ended) = (Vec::new(), None);
     for &item in items {
-        let quickly = queue.vacancy().ok().map(|vacancy| vacancy.fill(item));
+        let quickly = queue.vacancy().ok().map(|vacancy| vacancy.fill(|| item));
         let slowly = || Some(queue.push(item, 0, Room::Free).ok()?.consumer);
         if let Some(consumer) = quickly.or_else(slowly) {
             accepted.push(item);

@@ -68,7 +68,14 @@ pub struct Accepted<C> {
 /// Room for one item, with the queue locked. The item can be built right where it is to lie.
 pub struct Vacancy<'a, T, C> {
     state: Guard<'a, State<T, C>>,
-    is_first: bool,
+    place: Spot,
+}
+
+#[derive(Clone, Copy)]
+enum Spot {
+    First,
+    Incoming,
+    Bounded,
 }
 
 impl<T, C> Vacancy<'_, T, C> {
@@ -85,37 +92,41 @@ impl<T, C> Vacancy<'_, T, C> {
     /// Adds the item, and returns the consumer if that ended its wait.
     #[must_use = "the consumer must be run"]
     #[inline(always)]
-    pub fn fill(mut self, item: T) -> Option<C> {
+    pub fn fill(mut self, item: impl FnOnce() -> T) -> Option<C> {
         let state = &mut *self.state;
-        // Each `forget` is of nothing, or never reached. With no drop and no growth left in this
-        // function, the item stays in registers until it is stored.
-        match &mut state.rest {
-            _ if self.is_first => mem::forget(state.first.replace(item)),
-            Some(rest) if rest.items.len() != rest.items.capacity() => rest.items.push_back(item),
-            _ => mem::forget(item),
+        // With no drop and no growth in these branches, the item goes from registers to its place.
+        match (self.place, state.rest.as_deref_mut()) {
+            (Spot::First, _) => mem::forget(state.first.replace(item())),
+            (Spot::Incoming, Some(Rest { incoming, .. }))
+                if incoming.len() != incoming.capacity() =>
+            {
+                incoming.push(item())
+            }
+            (
+                Spot::Bounded,
+                Some(Rest {
+                    kind: Kind::Ordered(ordered),
+                    ..
+                }),
+            ) => ordered.in_order.push_back(item()),
+            _ => {
+                mem::forget(item);
+                unreachable!("a vacancy has room")
+            }
         }
         state.feed()
     }
 }
 
 /// The consumer's place, with the queue locked.
+#[must_use = "the consumer must occupy it"]
 pub struct Berth<'a, T, C>(Guard<'a, State<T, C>>);
 
 impl<T, C> Berth<'_, T, C> {
-    /// See [`Queue::park`].
+    /// Leaves the consumer here. The release of the lock is its last access to the queue.
     #[inline(always)]
-    pub fn park(mut self, consumer: C, until: Until) -> Result<(), C> {
-        let state = &mut *self.0;
-        let hungry = until == Until::Item;
-        if mem::take(&mut state.woken)
-            || (hungry
-                && (state.closed || state.first.is_some() || (state.ordered && state.len() > 0)))
-        {
-            return Err(consumer);
-        }
-        state.hungry = hungry;
-        mem::forget(state.consumer.replace(consumer));
-        Ok(())
+    pub fn occupy(mut self, consumer: C) {
+        mem::forget(self.0.consumer.replace(consumer));
     }
 }
 
@@ -170,17 +181,13 @@ impl<T, C> Queue<T, C> {
         if state.closed {
             return Err(Some(Refusal::Closed));
         }
-        let is_first = !state.ordered && state.first.is_none();
-        let has_room = is_first
-            || state
-                .rest
-                .as_ref()
-                .is_some_and(|rest| rest.has_plain_room());
-        if has_room {
-            Ok(Vacancy { state, is_first })
-        } else {
-            Err(None)
-        }
+        let place = match &state.rest {
+            _ if !state.ordered && state.first.is_none() => Spot::First,
+            Some(rest) if rest.has_incoming_room() => Spot::Incoming,
+            Some(rest) if rest.has_bounded_room() => Spot::Bounded,
+            _ => return Err(None),
+        };
+        Ok(Vacancy { state, place })
     }
 
     /// Adds an item if there is room, or hands it back. Only a priority queue reads `priority`.
@@ -266,18 +273,18 @@ impl<T, C> Queue<T, C> {
             } else {
                 Next::Nowhere
             };
-            if let Some(rest) = state.rest.as_mut().filter(|rest| !rest.items.is_empty()) {
+            if let Some(rest) = state.rest.as_mut().filter(|rest| !rest.incoming.is_empty()) {
                 rest.swap(cursor);
             }
             return state.first.take();
         }
         if let Some(rest) = &mut state.rest
-            && let Kind::Ordered(ordered) = &rest.kind
-            && !rest.items.is_empty()
+            && let Kind::Ordered(ordered) = &mut rest.kind
+            && !ordered.in_order.is_empty()
             && ordered.line.is_empty()
         {
-            rest.note_depth(rest.items.len(), cursor);
-            return rest.items.pop_front();
+            rest.usage.note(ordered.in_order.len(), cursor);
+            return ordered.in_order.pop_front();
         }
         Self::pop_otherwise(guard, cursor)
     }
@@ -287,13 +294,10 @@ impl<T, C> Queue<T, C> {
     fn pop_otherwise(mut state: Guard<'_, State<T, C>>, cursor: &mut Cursor<T>) -> Option<T> {
         if let Some(rest) = &mut state.rest
             && let Kind::Ordered(ordered) = &mut rest.kind
-            && let Some(item) = rest
-                .items
-                .pop_front()
-                .or_else(|| ordered.by_priority.as_mut()?.pop())
+            && let Some(item) = ordered.pop()
         {
             let depth = rest.len();
-            rest.note_depth(depth, cursor);
+            rest.usage.note(depth, cursor);
             let producer = rest.grant();
             drop(state);
             producer.into_iter().for_each(Waker::wake);
@@ -312,14 +316,26 @@ impl<T, C> Queue<T, C> {
     /// Leaves the consumer here, or hands it back if what it would wait for has happened.
     #[inline(always)]
     pub fn park(&self, consumer: C, until: Until) -> Result<(), C> {
-        self.berth().park(consumer, until)
+        match self.berth(until) {
+            Some(berth) => berth.occupy(consumer),
+            None => return Err(consumer),
+        }
+        Ok(())
     }
 
-    /// [`park`](Self::park) in two steps, for a consumer that itself keeps the queue alive. The
-    /// second step's last access to the queue is the release of its lock.
+    /// [`park`](Self::park) in two steps, for a consumer that itself keeps the queue alive.
     #[inline(always)]
-    pub fn berth(&self) -> Berth<'_, T, C> {
-        Berth(self.0.lock())
+    pub fn berth(&self, until: Until) -> Option<Berth<'_, T, C>> {
+        let mut state = self.0.lock();
+        let hungry = until == Until::Item;
+        if mem::take(&mut state.woken)
+            || (hungry
+                && (state.closed || state.first.is_some() || (state.ordered && state.len() > 0)))
+        {
+            return None;
+        }
+        state.hungry = hungry;
+        Some(Berth(state))
     }
 
     /// Takes the consumer if it is parked; otherwise its next `park` will hand it back.

@@ -15,17 +15,32 @@ const FIRST_WARNING: usize = 10_000;
 const SLOTS_KEPT: usize = 16;
 
 pub(crate) struct Rest<T> {
-    /// Unused in a priority queue.
-    pub(crate) items: VecDeque<T>,
+    /// What producers fill when batched.
+    pub(crate) incoming: Vec<T>,
     /// What counts towards `limit` beside the items. When batched: the queue's `first`, and the
     /// batch as long as it was last seen, since it only shrinks. When ordered: reserved room.
     pub(crate) beside: usize,
     /// The capacity, or where there is none, the depth before the next warning.
     limit: usize,
+    pub(crate) usage: Usage,
+    pub(crate) kind: Kind<T>,
+}
+
+#[derive(Default)]
+pub(crate) struct Usage {
     /// The greatest depth that the consumer met since the last trim.
     peak: usize,
     trimming: bool,
-    pub(crate) kind: Kind<T>,
+}
+
+impl Usage {
+    #[inline(always)]
+    pub(crate) fn note<T>(&mut self, depth: usize, cursor: &mut Cursor<T>) {
+        if depth > self.peak {
+            self.peak = depth;
+            cursor.grown |= depth > SLOTS_KEPT && !mem::replace(&mut self.trimming, true);
+        }
+    }
 }
 
 pub(crate) enum Kind<T> {
@@ -36,10 +51,20 @@ pub(crate) enum Kind<T> {
 }
 
 pub(crate) struct Ordered<T> {
-    pub(crate) by_priority: Option<ByPriority<T>>,
+    /// One of these two holds the items.
+    pub(crate) in_order: VecDeque<T>,
+    by_priority: Option<ByPriority<T>>,
     bounded: bool,
     overflow: Overflow,
     pub(crate) line: Line,
+}
+
+impl<T> Ordered<T> {
+    pub(crate) fn pop(&mut self) -> Option<T> {
+        self.in_order
+            .pop_front()
+            .or_else(|| self.by_priority.as_mut()?.pop())
+    }
 }
 
 impl<T> Rest<T> {
@@ -58,6 +83,7 @@ impl<T> Rest<T> {
     ) -> Box<Self> {
         let by_priority = prioritized.then(|| ByPriority::new(overflow == Overflow::DropHead));
         let ordered = Ordered {
+            in_order: VecDeque::new(),
             by_priority,
             bounded: capacity.is_some(),
             overflow,
@@ -69,19 +95,25 @@ impl<T> Rest<T> {
     fn new(kind: Kind<T>, beside: usize, capacity: Option<usize>) -> Box<Self> {
         let limit = capacity.unwrap_or(FIRST_WARNING - 1);
         Box::new(Self {
-            items: VecDeque::new(),
+            incoming: Vec::new(),
             beside,
             limit,
-            peak: 0,
-            trimming: false,
+            usage: Usage::default(),
             kind,
         })
     }
 
-    /// Whether one more item needs no priority, no allocation, no refusal and no warning.
+    /// Whether one more item needs no allocation and no warning.
     #[inline(always)]
-    pub(crate) fn has_plain_room(&self) -> bool {
-        self.items.len() != self.items.capacity() && self.items.len() + self.beside < self.limit
+    pub(crate) fn has_incoming_room(&self) -> bool {
+        self.incoming.len() != self.incoming.capacity()
+            && self.incoming.len() + self.beside < self.limit
+    }
+
+    /// Whether one more item needs no priority and no refusal.
+    #[inline(always)]
+    pub(crate) fn has_bounded_room(&self) -> bool {
+        matches!(&self.kind, Kind::Ordered(it) if it.by_priority.is_none() && it.in_order.len() + self.beside < self.limit)
     }
 
     pub(crate) fn is_bounded(&self) -> bool {
@@ -99,29 +131,27 @@ impl<T> Rest<T> {
         }
     }
 
-    fn by_priority(&mut self) -> Option<&mut ByPriority<T>> {
-        match &mut self.kind {
-            Kind::Ordered(ordered) => ordered.by_priority.as_mut(),
-            Kind::Batched(_) => None,
-        }
-    }
-
     pub(crate) fn len(&mut self) -> usize {
         let elsewhere = match &self.kind {
             Kind::Batched(batch) => {
                 self.beside = batch.lock().len() + 1;
                 self.beside - 1
             }
-            Kind::Ordered(ordered) => ordered.by_priority.as_ref().map_or(0, ByPriority::len),
+            Kind::Ordered(ordered) => {
+                ordered.in_order.len() + ordered.by_priority.as_ref().map_or(0, ByPriority::len)
+            }
         };
-        self.items.len() + elsewhere
+        self.incoming.len() + elsewhere
     }
 
     /// Adds an item. Returns the queue's depth if that has just reached a warning level.
     pub(crate) fn push(&mut self, item: T, priority: i64) -> Option<usize> {
-        match self.by_priority() {
-            Some(items) => items.push(item, priority),
-            None => self.items.push_back(item),
+        match &mut self.kind {
+            Kind::Batched(_) => self.incoming.push(item),
+            Kind::Ordered(ordered) => match &mut ordered.by_priority {
+                Some(items) => items.push(item, priority),
+                None => ordered.in_order.push_back(item),
+            },
         }
         let depth = self.len() + usize::from(matches!(self.kind, Kind::Batched(_)));
         (!self.is_bounded() && depth > self.limit).then(|| {
@@ -136,7 +166,7 @@ impl<T> Rest<T> {
             return None;
         };
         match (ordered.overflow, &mut ordered.by_priority) {
-            (Overflow::DropHead, None) => self.items.pop_front(),
+            (Overflow::DropHead, None) => ordered.in_order.pop_front(),
             (Overflow::DropHead, Some(items)) => items.pop_oldest(),
             (Overflow::DropLowestPriority, Some(items)) => items.pop_less_urgent_than(priority),
             _ => None,
@@ -157,12 +187,12 @@ impl<T> Rest<T> {
         let Kind::Batched(batch) = &self.kind else {
             return;
         };
-        let depth = self.items.len();
-        mem::swap(&mut self.items, &mut *batch.lock());
+        let depth = self.incoming.len();
+        exchange(&mut self.incoming, batch);
         cursor.batch.get_or_insert_with(|| batch.clone());
         cursor.next = Next::Batch;
         self.beside = depth + 1;
-        self.note_depth(depth, cursor);
+        self.usage.note(depth, cursor);
     }
 
     /// With both buffers empty, has the next burst use the one that the last has warmed. A queue
@@ -171,17 +201,8 @@ impl<T> Rest<T> {
         if let Kind::Batched(batch) = &self.kind
             && self.beside > 1
         {
-            mem::swap(&mut self.items, &mut *batch.lock());
-            self.items.clear();
+            exchange(&mut self.incoming, batch);
             self.beside = 1;
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn note_depth(&mut self, depth: usize, cursor: &mut Cursor<T>) {
-        if depth > self.peak {
-            self.peak = depth;
-            cursor.grown |= depth > SLOTS_KEPT && !mem::replace(&mut self.trimming, true);
         }
     }
 
@@ -189,32 +210,39 @@ impl<T> Rest<T> {
     pub(crate) fn drain(&mut self, first: Option<T>) -> VecDeque<T> {
         let mut all = match &mut self.kind {
             Kind::Batched(batch) => mem::take(&mut *batch.lock()),
-            Kind::Ordered(ordered) => {
-                std::iter::from_fn(|| ordered.by_priority.as_mut()?.pop()).collect()
-            }
+            Kind::Ordered(ordered) => std::iter::from_fn(|| ordered.pop()).collect(),
         };
         all.extend(first);
-        all.append(&mut mem::take(&mut self.items));
+        all.extend(mem::take(&mut self.incoming));
         all
     }
 
     /// Gives back the memory that was not needed since the last call. True while more may follow.
     pub(crate) fn trim(&mut self) -> bool {
-        let needed = mem::take(&mut self.peak).max(self.len());
+        let needed = mem::take(&mut self.usage.peak).max(self.len());
         if needed < FIRST_WARNING / 2 && !self.is_bounded() {
             self.limit = FIRST_WARNING - 1;
         }
         // A buffer in good use is left alone, so that steady traffic never allocates.
-        let trim = |buffer: &mut VecDeque<T>| {
-            if needed < buffer.capacity() / 8 {
-                buffer.shrink_to((needed * 2).max(SLOTS_KEPT));
+        let keep = |slots: usize| {
+            if needed < slots / 8 {
+                (needed * 2).max(SLOTS_KEPT)
+            } else {
+                slots
             }
         };
-        trim(&mut self.items);
-        if let Kind::Batched(batch) = &self.kind {
-            trim(&mut batch.lock());
+        let trim = |buffer: &mut VecDeque<T>| buffer.shrink_to(keep(buffer.capacity()));
+        self.incoming.shrink_to(keep(self.incoming.capacity()));
+        match &mut self.kind {
+            Kind::Batched(batch) => trim(&mut batch.lock()),
+            Kind::Ordered(ordered) => trim(&mut ordered.in_order),
         }
-        self.trimming = needed > SLOTS_KEPT / 2;
-        self.trimming
+        self.usage.trimming = needed > SLOTS_KEPT / 2;
+        self.usage.trimming
     }
+}
+
+/// Swaps the buffers themselves. The batch is empty, so neither conversion copies anything.
+fn exchange<T>(incoming: &mut Vec<T>, batch: &Batch<T>) {
+    *incoming = mem::replace(&mut *batch.lock(), mem::take(incoming).into()).into();
 }

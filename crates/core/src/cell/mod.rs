@@ -79,15 +79,15 @@ impl<M: Send + 'static> Cell<M> {
     pub(crate) fn fill_signed(&self, mut vacancy: Vacancy<'_, M>, message: M) {
         // Nothing here unwinds; saying so spares the message a place on the stack.
         let message = ManuallyDrop::new(message);
-        let meta = Meta::from(current::actor(|actor| {
+        let sender = ManuallyDrop::new(current::actor(|actor| {
             let last = vacancy
                 .consumer()
                 .and_then(|it| it.last_sender.take_if(|last| actor.is(last)));
             last.unwrap_or_else(|| actor.sign())
         }));
-        self.node.rouse(vacancy.fill(Envelope {
+        self.node.rouse(vacancy.fill(|| Envelope {
             message: ManuallyDrop::into_inner(message),
-            meta,
+            meta: ManuallyDrop::into_inner(sender).into(),
         }));
     }
 
@@ -108,7 +108,7 @@ impl<M: Send + 'static> Cell<M> {
     #[inline(always)]
     pub(crate) fn post(&self, envelope: Envelope<M>) {
         match sample::skip().then(|| self.queue.vacancy().ok()).flatten() {
-            Some(vacancy) => self.node.rouse(vacancy.fill(envelope)),
+            Some(vacancy) => self.node.rouse(vacancy.fill(|| envelope)),
             None => self.post_slowly(envelope),
         }
     }

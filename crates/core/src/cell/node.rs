@@ -184,16 +184,22 @@ impl Node {
     /// `_unused` is only dropped: here, to keep that code out of every sender.
     #[inline(never)]
     fn resume(&self, task: Task, _unused: Option<Arc<dyn Ticket>>) {
-        self.schedule(task);
+        self.hand_over(task, false);
+    }
+
+    /// Gives a new actor's task its first turn.
+    #[inline(never)]
+    pub(crate) fn schedule(&self, task: Task) {
+        self.hand_over(task, true);
     }
 
     #[inline(always)]
-    pub(crate) fn schedule(&self, task: Task) {
+    fn hand_over(&self, task: Task, is_new: bool) {
         let scheduler = &self.system().0.scheduler;
         if self.has(signal::BLOCKING) {
             scheduler.schedule_blocking(task);
         } else {
-            scheduler.schedule(task);
+            scheduler.schedule(task, is_new);
         }
     }
 

@@ -65,15 +65,18 @@ impl<F: Future<Output = ()> + Send + 'static, M: Send + 'static> Run for Body<F,
         };
         // The task is about to move into the very mailbox that it keeps alive. A second `Arc` for
         // that moment would cost a fifth of a hop.
-        // SAFETY: the cell lives as long as the task. Until `park` releases the lock nobody else
+        // SAFETY: the cell lives as long as the task. Until `occupy` releases the lock nobody else
         // can get at the task, and after that release this reference is not used again.
         #[allow(unsafe_code)]
-        let berth = unsafe { &*Arc::as_ptr(cell) }.queue.berth();
-        let sleeper = Sleeper {
+        let Some(berth) = unsafe { &*Arc::as_ptr(cell) }.queue.berth(until) else {
+            shift.last_sender.take();
+            return Some(self);
+        };
+        berth.occupy(Sleeper {
             task: self,
             last_sender: shift.last_sender.take(),
-        };
-        berth.park(sleeper, until).err().map(|sleeper| sleeper.task)
+        });
+        None
     }
 }
 

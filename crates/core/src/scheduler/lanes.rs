@@ -8,7 +8,6 @@
 //!
 //! The atomics beside the lock are hints for choosing a lane. No guarantee rests on them.
 
-use std::collections::VecDeque;
 use std::mem;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::task::Waker;
@@ -16,15 +15,13 @@ use std::task::Waker;
 use crossbeam_utils::CachePadded;
 use quillon_mailbox::Lock;
 
+use super::backlog::Backlog;
 use super::current;
 
 /// What a lane's runner is doing. Any smaller value is the number of the thread that woke it.
 const ASLEEP: u64 = u64::MAX;
 const RUNNING: u64 = u64::MAX - 1;
 const YIELDED: u64 = u64::MAX - 2;
-
-/// A lane that has grown past this gives its memory back when it empties.
-const SLOTS_KEPT: usize = 16_384;
 
 pub(super) struct Lanes<T>(Box<[CachePadded<Lane<T>>]>);
 
@@ -35,14 +32,14 @@ struct Lane<T> {
 }
 
 struct State<T> {
-    tasks: VecDeque<T>,
+    tasks: Backlog<T>,
     /// The latest runner's, kept from one sleep to the next.
     waker: Option<Waker>,
     asleep: bool,
     generation: u64,
     /// The latest runner has not taken anything yet, so a newer one would do no better.
     fresh: bool,
-    turns: u64,
+
     closed: bool,
 }
 
@@ -87,14 +84,14 @@ pub(super) enum Health {
 impl<T> Lanes<T> {
     pub(super) fn new(count: usize) -> Self {
         let lane = |_| {
-            let tasks = VecDeque::new();
+            let tasks = Backlog::new();
             let state = State {
                 tasks,
                 waker: None,
                 asleep: false,
                 generation: 0,
                 fresh: true,
-                turns: 0,
+
                 closed: false,
             };
             let (depth, activity) = (AtomicUsize::new(0), AtomicU64::new(ASLEEP));
@@ -138,6 +135,7 @@ impl<T> Lanes<T> {
         &self,
         lane: usize,
         task: T,
+        is_child: bool,
         thread: impl FnOnce() -> u32,
     ) -> Result<bool, T> {
         let lane = &self.0[lane];
@@ -145,7 +143,7 @@ impl<T> Lanes<T> {
         if state.closed {
             return Err(task);
         }
-        state.tasks.push_back(task);
+        state.tasks.push(task, is_child);
         lane.depth.store(state.tasks.len(), Relaxed);
         if state.asleep {
             lane.activity.store(thread().into(), Relaxed);
@@ -174,14 +172,11 @@ impl<T> Lanes<T> {
             return Next::Dismissed;
         }
         (state.fresh, state.asleep) = (false, false);
-        state.turns += 1;
-        if let Some(task) = state.tasks.pop_front() {
+        if let Some(task) = state.tasks.pop() {
             lane.depth.store(state.tasks.len(), Relaxed);
             return Next::Task(task);
         }
-        if state.tasks.capacity() > SLOTS_KEPT {
-            state.tasks.shrink_to(SLOTS_KEPT);
-        }
+        state.tasks.shrink();
         state.waker.get_or_insert_with(|| waker.clone());
         state.asleep = true;
         lane.activity.store(ASLEEP, Relaxed);
@@ -202,25 +197,23 @@ impl<T> Lanes<T> {
 
     #[cold]
     fn steal_from(&self, victim: usize, thief: usize) -> Option<Next<T>> {
-        let mut loot = Vec::new();
-        {
+        let loot = {
             let mut state = self.0[victim].state.lock();
-            let half = state.tasks.len().div_ceil(2);
-            self.0[victim]
-                .depth
-                .store(state.tasks.len() - half, Relaxed);
-            if half <= 1 {
-                return state.tasks.pop_front().map(Next::Task);
+            let mut half = state.tasks.take_half();
+            let (first, more) = (half.next(), Vec::from_iter(half));
+            self.0[victim].depth.store(state.tasks.len(), Relaxed);
+            if more.is_empty() {
+                return first.map(Next::Task);
             }
-            loot.extend(state.tasks.drain(..half));
-        }
+            first.into_iter().chain(more)
+        };
         let lane = &self.0[thief];
         let mut state = lane.state.lock();
         if state.closed {
             drop(state);
             return Some(Next::Dismissed);
         }
-        state.tasks.extend(loot);
+        loot.for_each(|task| state.tasks.push(task, false));
         lane.depth.store(state.tasks.len(), Relaxed);
         // The thief may have been replaced meanwhile, by a runner that has since gone to sleep.
         state.wake();
@@ -247,7 +240,7 @@ impl<T> Lanes<T> {
     /// Compares a lane with the last look at it, which `seen` remembers.
     pub(super) fn examine(&self, lane: usize, seen: &mut Option<u64>) -> Health {
         let mut state = self.0[lane].state.lock();
-        let waiting = (!state.tasks.is_empty() && !state.fresh).then_some(state.turns);
+        let waiting = (state.tasks.len() > 0 && !state.fresh).then_some(state.tasks.turns);
         let before = mem::replace(seen, waiting);
         if waiting.is_some() && waiting == before {
             state.generation += 1;
@@ -272,7 +265,7 @@ impl<T> Lanes<T> {
             let mut state = lane.state.lock();
             state.closed = true;
             state.generation += 1;
-            tasks.extend(mem::take(&mut state.tasks));
+            tasks.extend(state.tasks.take_all());
             lane.depth.store(0, Relaxed);
             state.wake();
             state.waker = None;

@@ -30,7 +30,7 @@ impl World {
 
     fn schedule(&self, lane: usize, task: Option<Cursor<u8>>) {
         let Some(task) = task else { return };
-        assert!(self.lanes.push(lane, task, || 1).is_ok());
+        assert!(self.lanes.push(lane, task, false, || 1).is_ok());
     }
 
     fn tell(&self, item: u8) {

@@ -10,6 +10,7 @@
 //! 4. A lane whose runner makes no progress is given a new one by the monitor.
 //! 5. Only a runner runs a task: never the sender.
 
+mod backlog;
 pub(crate) mod current;
 mod lanes;
 mod later;
@@ -76,17 +77,19 @@ impl Scheduler {
     }
 
     #[inline(always)]
-    pub(crate) fn schedule(&self, task: Task) {
+    pub(crate) fn schedule(&self, task: Task, is_new: bool) {
         let lane = current::shift(|shift| shift.lane_of(self)).flatten();
+        let is_child = is_new && lane.is_some();
         self.push(
             lane.unwrap_or_else(|| self.lanes.choose(current::thread())),
             task,
+            is_child,
         );
     }
 
     #[inline(always)]
-    fn push(&self, lane: usize, task: Task) {
-        match self.lanes.push(lane, task, current::thread) {
+    fn push(&self, lane: usize, task: Task, is_child: bool) {
+        match self.lanes.push(lane, task, is_child, current::thread) {
             Ok(false) => {}
             Ok(true) => self.monitor.rouse(),
             Err(task) => self.bury(task),

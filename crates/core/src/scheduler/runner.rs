@@ -34,7 +34,7 @@ fn slice(shift: &Shift, seat: Seat, cx: &mut Context<'_>) -> Poll<ControlFlow<()
         let spent = match lanes.next(seat, cx.waker()) {
             Next::Task(task) => {
                 if let Some(unfinished) = task.run(shift) {
-                    scheduler.push(seat.lane, unfinished);
+                    scheduler.push(seat.lane, unfinished, false);
                 }
                 // The lane's actors share this task's tokio budget. One that always came after it
                 // was used up would never get past a timer, a socket or a channel.

@@ -15,7 +15,7 @@ const SLICE: Duration = Duration::from_micros(50);
 /// A lone message and its turn take fewer steps than this, and so never read the clock.
 const FREE_STEPS: u32 = 3;
 /// The clock is read at doubling intervals, up to this many steps.
-const LONGEST_STRIDE: u32 = 32;
+const LONGEST_STRIDE: u32 = 64;
 
 /// Why the running actor's future is pending.
 #[derive(Clone, Copy)]
@@ -78,7 +78,7 @@ impl Shift {
 
     /// Whether this slice has had many steps: some dozens.
     pub(super) fn was_busy(&self) -> bool {
-        self.stride.get() == LONGEST_STRIDE
+        self.stride.get() >= LONGEST_STRIDE / 2
     }
 
     /// Counts a step: a message or a turn. False once the slice is over.
