@@ -51,37 +51,26 @@ async fn a_tell_allocates_nothing_in_steady_state(system: &ActorSystem) {
         let first = system
             .spawn_anonymous_with(options, move || Relay(Some(last.clone())))
             .unwrap();
-        let rounds = async |count| {
-            for _ in 0..count {
+        let delivered = system.stats().delivered;
+        // The relay's batches end where its time slices do, so it varies when every buffer has met its largest.
+        let (mut spells, rounds) = (0, (1_000 / burst).max(20));
+        loop {
+            spells += 1;
+            let region = Region::new(ALLOCATOR);
+            for _ in 0..rounds {
                 (0..burst).for_each(|n| first.tell(n));
                 pause(1).await;
             }
-        };
-        // The relay's batches end where its time slices do, so the last actor's buffers are grown
-        // to the largest there can be.
-        let last = system
-            .children()
-            .iter()
-            .rev()
-            .nth(1)
-            .unwrap()
-            .downcast::<u64>()
-            .unwrap();
-        for _ in 0..4 {
-            (0..burst).for_each(|n| last.tell(n));
-            pause(1).await;
+            let change = region.change();
+            if change.allocations + change.reallocations == 0 {
+                break;
+            }
+            assert!(spells < 20, "bursts of {burst} still allocate: {change:?}");
         }
-        rounds(10).await;
-        let (region, delivered) = (Region::new(ALLOCATOR), system.stats().delivered);
-        let before = region.change();
-        rounds(50).await;
-        let after = region.change();
         assert_eq!(
-            (after.allocations, after.reallocations),
-            (before.allocations, before.reallocations),
-            "{burst}"
+            system.stats().delivered - delivered,
+            2 * spells * rounds * burst
         );
-        assert_eq!(system.stats().delivered - delivered, 2 * 50 * burst);
         pause(1_000).await;
     }
 }

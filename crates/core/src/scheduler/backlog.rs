@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 /// Below this many waiting tasks, actors start in the order of their spawning.
 const CROWD: usize = 256;
 /// One turn in this many goes to the bottom of the stack, so that nothing lies there for ever.
-const BOTTOM_TURN: u64 = 1_024;
+const BOTTOM_TURN: u64 = 65_536;
 /// Buffers that have grown past this give their memory back when they empty.
 const SLOTS_KEPT: usize = 4_096;
 
@@ -45,11 +45,11 @@ impl<T> Backlog<T> {
         .push_back(task);
     }
 
-    /// The queue gets at least every other turn.
+    /// While both have tasks, the queue gets three turns in four: it holds what finishes work.
     #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<T> {
         self.turns += 1;
-        if self.stack.is_empty() || (self.turns % 2 == 1 && !self.queue.is_empty()) {
+        if self.stack.is_empty() || (!self.turns.is_multiple_of(4) && !self.queue.is_empty()) {
             self.queue.pop_front()
         } else if self.turns.is_multiple_of(BOTTOM_TURN) {
             self.stack.pop_front()

@@ -1,5 +1,6 @@
 //! Each of these hangs, rather than fails, if something is starved.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
@@ -113,4 +114,69 @@ async fn actors_that_use_up_tokios_budget_do_not_starve_one_between_them() {
     settle().await;
     gate.open();
     modest.await.unwrap();
+}
+
+/// Spawns children, `depth` levels down, and stops when they have all reported.
+#[derive(Clone)]
+struct Fork {
+    depth: u32,
+    waiting: u32,
+    parent: Option<ActorRef<()>>,
+    most_alive: Arc<AtomicU64>,
+}
+
+impl Fork {
+    fn report(&self, ctx: &Context<Self>) {
+        self.parent.iter().for_each(|parent| parent.tell(()));
+        ctx.stop();
+    }
+}
+
+impl Actor for Fork {
+    type Message = ();
+
+    async fn started(&mut self, ctx: &mut Context<Self>) -> ActorResult {
+        let Some(depth) = self.depth.checked_sub(1) else {
+            self.report(ctx);
+            return Ok(());
+        };
+        let child = Self {
+            depth,
+            parent: Some(ctx.myself()),
+            ..self.clone()
+        };
+        for child in vec![child; self.waiting as usize] {
+            ctx.spawn_anonymous(move || child.clone())?;
+        }
+        let stats = ctx.system().stats();
+        self.most_alive
+            .fetch_max(stats.created - stats.terminated, Relaxed);
+        Ok(())
+    }
+
+    async fn handle(&mut self, (): (), ctx: &mut Context<Self>) -> ActorResult {
+        self.waiting -= 1;
+        if self.waiting == 0 {
+            self.report(ctx);
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_tree_that_forks_and_joins_keeps_few_actors_alive() {
+    let ((system, _), most_alive) = (start(), Arc::<AtomicU64>::default());
+    let root = Fork {
+        depth: 5,
+        waiting: 10,
+        parent: None,
+        most_alive: most_alive.clone(),
+    };
+    system
+        .spawn("root", move || root.clone())
+        .unwrap()
+        .terminated()
+        .await;
+    assert_eq!(system.stats().terminated, 111_111);
+    assert!(most_alive.load(Relaxed) < 10_000, "{most_alive:?}");
 }
