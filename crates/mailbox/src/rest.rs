@@ -110,10 +110,10 @@ impl<T> Rest<T> {
             && self.incoming.len() + self.beside < self.limit
     }
 
-    /// Whether one more item needs no priority and no refusal.
+    /// Whether one more item needs no priority, no allocation and no refusal.
     #[inline(always)]
     pub(crate) fn has_bounded_room(&self) -> bool {
-        matches!(&self.kind, Kind::Ordered(it) if it.by_priority.is_none() && it.in_order.len() + self.beside < self.limit)
+        matches!(&self.kind, Kind::Ordered(it) if it.in_order.len() != it.in_order.capacity() && it.in_order.len() + self.beside < self.limit)
     }
 
     pub(crate) fn is_bounded(&self) -> bool {

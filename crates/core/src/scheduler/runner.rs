@@ -74,6 +74,7 @@ fn slice(shift: &Shift, seat: Seat, cx: &mut Context<'_>) -> Poll<ControlFlow<()
 fn use_up_budget(cx: &mut Context<'_>) {
     // tokio's budget is 128; the bound only matters on a task that has none.
     for _ in (0..128).take_while(|_| coop::has_budget_remaining()) {
-        let _ = coop::poll_proceed(cx).map(|unit| unit.made_progress());
+        // Dropping the unit would give it back.
+        std::mem::forget(coop::poll_proceed(cx));
     }
 }

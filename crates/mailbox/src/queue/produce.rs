@@ -1,0 +1,210 @@
+//! The producers' side: adding an item, and waiting for room.
+
+use std::mem;
+use std::task::{Poll, Waker};
+
+use super::{Queue, State};
+use crate::lock::Guard;
+use crate::rest::{Kind, Rest};
+use crate::{Place, Refusal};
+
+/// The room that a push uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Room {
+    /// Any that is free.
+    Free,
+    /// One that the producer reserved.
+    Reserved,
+}
+
+/// What a producer must see to after a push.
+#[derive(Debug)]
+#[must_use = "the consumer must be run"]
+pub struct Accepted<C> {
+    /// The consumer, if this item ended its wait.
+    pub consumer: Option<C>,
+    /// The depth of an unbounded queue that has just reached 10,000, or a doubling of that.
+    pub backlog: Option<usize>,
+}
+
+/// Room for one item, with the queue locked. The item can be built right where it is to lie.
+pub struct Vacancy<'a, T, C> {
+    state: Guard<'a, State<T, C>>,
+    place: Spot,
+}
+
+#[derive(Clone, Copy)]
+enum Spot {
+    First,
+    Incoming,
+    Bounded,
+}
+
+impl<T, C> Vacancy<'_, T, C> {
+    /// The consumer that the item will wake.
+    #[inline(always)]
+    pub fn consumer(&mut self) -> Option<&mut C> {
+        if self.state.hungry {
+            self.state.consumer.as_mut()
+        } else {
+            None
+        }
+    }
+
+    /// Adds the item, and returns the consumer if that ended its wait.
+    #[must_use = "the consumer must be run"]
+    #[inline(always)]
+    pub fn fill(mut self, item: impl FnOnce() -> T) -> Option<C> {
+        let state = &mut *self.state;
+        // With no drop and no growth in these branches, the item goes from registers to its place.
+        match (self.place, state.rest.as_deref_mut()) {
+            (Spot::First, _) => mem::forget(state.first.replace(item())),
+            (Spot::Incoming, Some(Rest { incoming, .. }))
+                if incoming.len() != incoming.capacity() =>
+            {
+                incoming.push(item())
+            }
+            (
+                Spot::Bounded,
+                Some(Rest {
+                    kind: Kind::Ordered(ordered),
+                    ..
+                }),
+            ) if ordered.in_order.len() != ordered.in_order.capacity() => {
+                ordered.in_order.push_back(item())
+            }
+            _ => {
+                mem::forget(item);
+                unreachable!("a vacancy has room")
+            }
+        }
+        state.feed()
+    }
+}
+
+impl<T, C> Queue<T, C> {
+    /// The quick way in: room for an item, if adding one calls for nothing else. Otherwise
+    /// [`push`](Self::push) knows what to do, unless it is plain already that the queue is closed.
+    #[inline(always)]
+    pub fn vacancy(&self) -> Result<Vacancy<'_, T, C>, Option<Refusal>> {
+        let state = self.0.lock();
+        if state.closed {
+            return Err(Some(Refusal::Closed));
+        }
+        let place = match &state.rest {
+            _ if !state.ordered && state.first.is_none() => Spot::First,
+            Some(rest) if rest.has_incoming_room() => Spot::Incoming,
+            Some(rest) if rest.has_bounded_room() => Spot::Bounded,
+            _ => return Err(None),
+        };
+        Ok(Vacancy { state, place })
+    }
+
+    /// Adds an item if there is room, or hands it back. Only a priority queue reads `priority`.
+    pub fn push(&self, item: T, priority: i64, room: Room) -> Result<Accepted<C>, (Refusal, T)> {
+        let state = &mut *self.0.lock();
+        if state.closed {
+            return Err((Refusal::Closed, item));
+        }
+        if !state.ordered && state.first.is_none() {
+            state.first = Some(item);
+            return Ok(Accepted {
+                consumer: state.feed(),
+                backlog: None,
+            });
+        }
+        let rest = state.rest.get_or_insert_with(Rest::batched);
+        if room == Room::Reserved && rest.is_bounded() {
+            rest.beside -= 1;
+        } else if rest.is_full() {
+            return Err((Refusal::Full, item));
+        }
+        let backlog = rest.push(item, priority);
+        Ok(Accepted {
+            consumer: state.feed(),
+            backlog,
+        })
+    }
+
+    /// Adds an item to a queue that was found full, in place of the one that the overflow policy
+    /// gives up, which is returned. Hands the new item back if the policy gives up no other.
+    pub fn displace(
+        &self,
+        item: T,
+        priority: i64,
+    ) -> Result<(Accepted<C>, Option<T>), (Refusal, T)> {
+        let mut state = self.0.lock();
+        if state.closed {
+            return Err((Refusal::Closed, item));
+        }
+        let Some(rest) = state.bounded() else {
+            return Err((Refusal::Full, item));
+        };
+        let evicted = if rest.is_full() {
+            rest.evict(priority)
+        } else {
+            None
+        };
+        if rest.is_full() {
+            return Err((Refusal::Full, item));
+        }
+        let backlog = rest.push(item, priority);
+        Ok((
+            Accepted {
+                consumer: state.feed(),
+                backlog,
+            },
+            evicted,
+        ))
+    }
+
+    /// Reserves room for one push with [`Room::Reserved`]. With a `waker`, a full queue puts the
+    /// producer in line at `place`, where it stays until this is ready or it calls `give_up`.
+    pub fn poll_reserve(
+        &self,
+        place: &mut Option<Place>,
+        waker: Option<&Waker>,
+    ) -> Poll<Result<(), Refusal>> {
+        let mut waker = waker.cloned();
+        let mut state = self.0.lock();
+        if state.closed {
+            *place = None;
+            return Poll::Ready(Err(Refusal::Closed));
+        }
+        let Some(rest) = state.bounded() else {
+            return Poll::Ready(Ok(()));
+        };
+        if let Some(held) = place {
+            if let Some(waiting) = rest.line().and_then(|line| line.at(held)) {
+                waker.iter_mut().for_each(|waker| mem::swap(waiting, waker));
+                return Poll::Pending;
+            }
+            *place = None;
+        } else if rest.is_full() {
+            let Some(waker) = waker else {
+                return Poll::Ready(Err(Refusal::Full));
+            };
+            *place = rest.line().map(|line| line.join(waker));
+            return Poll::Pending;
+        } else {
+            rest.beside += 1;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Leaves the line at `place`; or, with no place, returns room that was reserved and not used.
+    pub fn give_up(&self, place: Option<Place>) {
+        let mut state = self.0.lock();
+        let closed = state.closed;
+        let Some(rest) = state.bounded().filter(|_| !closed) else {
+            return;
+        };
+        let left = place.and_then(|place| rest.line()?.leave(&place));
+        let producer = left.is_none().then(|| {
+            rest.beside -= 1;
+            rest.grant()
+        });
+        drop(state);
+        producer.flatten().into_iter().for_each(Waker::wake);
+    }
+}
