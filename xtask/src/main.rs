@@ -34,6 +34,13 @@ enum Chore {
     MissingPackages,
     /// Time Quillon beside tokio channels, actix, ractor and kameo.
     Bench(bench::Options),
+    /// Run a mixed workload under random faults, and check that every message is accounted for.
+    #[command(disable_help_flag = true)]
+    Soak {
+        /// Such as `--duration 20m --seed 7`; `--help` lists them.
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<OsString>,
+    },
     /// Draw the results of `bench --json`.
     Chart {
         /// The results to draw.
@@ -66,6 +73,9 @@ fn run(chore: Chore) -> Result<()> {
             Ok(())
         }
         Chore::Bench(options) => bench::run(&options),
+        Chore::Soak { options } => {
+            process::run(process::cargo("run --release -p quillon-soak --").args(options))
+        }
         Chore::Chart { json, output } => {
             let output = output.unwrap_or_else(|| process::root().join("docs/performance.svg"));
             bench::chart(&json, &output)

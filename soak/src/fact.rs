@@ -1,0 +1,55 @@
+//! What a worker tells the driver: one line of JSON each, on its standard output.
+
+use std::{collections::BTreeMap, fmt::Display};
+
+use quillon::Uuid;
+use serde::{Deserialize, Serialize};
+
+use crate::job::Tally;
+
+/// How often each thing happened.
+pub(crate) type Counts = BTreeMap<String, u64>;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Fact {
+    /// The load has begun.
+    Started,
+    /// These letters, each with its job, are said to be committed.
+    Flushed(Vec<(Uuid, u64)>),
+    /// These letters may go: they were handled on replay, or are about to be purged.
+    Released(Vec<Uuid>),
+    /// An account's events are said to be committed, up to this state.
+    Acknowledged(String, Tally),
+    /// The projection handled an account's event of this number.
+    Projected(String, u64),
+    /// The projection is about to be asked to catch up.
+    CatchingUp,
+    /// It says that it has.
+    CaughtUp,
+    /// The figures so far.
+    Progress(Counts, Memory),
+}
+
+/// A process's memory, in bytes.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Memory {
+    /// What Rust code holds, which leaves out SQLite and the allocator's slack.
+    pub(crate) heap: usize,
+    pub(crate) resident: usize,
+}
+
+impl Fact {
+    /// The line is in the pipe when this returns, so it outlasts a kill.
+    pub(crate) fn print(&self) {
+        println!(
+            "{}",
+            serde_json::to_string(self).expect("facts are plain data")
+        );
+    }
+}
+
+/// Ends the worker. A panic would not do, since supervision would catch it.
+pub(crate) fn violation(what: impl Display) -> ! {
+    eprintln!("violation: {what}");
+    std::process::exit(1)
+}
