@@ -5,7 +5,8 @@ use crate::frameworks::{Actix, Kameo, Ractor, Tokio};
 use crate::{
     frameworks::{Framework, Quillon, on_tokio},
     workloads::{
-        asking, dead_letters, features, journal, lifecycle, postgres, relaying, sharing, telling,
+        asking, dead_letters, features, journal, lifecycle, parts, postgres, relaying, sharing,
+        telling,
     },
 };
 
@@ -143,6 +144,15 @@ pub(crate) fn all() -> Vec<Row> {
         row("restart", "ns", 50_000, scaling!(features::restart)),
         row("children", "ns", 100_000, scaling!(features::children)),
         row("entities", "ns", 20_000, scaling!(features::entities)),
+        row("shutdown", "ns", 100_000, scaling!(features::shutdown)),
+        row("queue", "ns", 2_000_000, vec![
+            Arm { name: "quillon", measure: parts::own_queue },
+            Arm { name: "crossbeam-segqueue", measure: parts::crossbeam_queue },
+        ]),
+        row("path-registry", "ns", 200_000, vec![
+            arm!("quillon", Quillon, lifecycle::spawn),
+            Arm { name: "dashmap-entry-alone", measure: parts::path_registry },
+        ]),
         row("pairs", "ns", 10_000_000, vec![
             arm!("quillon", Quillon, relaying::pairs),
             arm!("quillon-1-worker", Quillon, relaying::pairs, one_worker),

@@ -190,3 +190,19 @@ pub(crate) async fn entities(Quillon { system }: Quillon, size: u64) -> f64 {
     reports.await_count(size).await;
     nanos_each(start, size * 10)
 }
+
+/// Shuts down a system of `size` idle actors, for each actor.
+pub(crate) async fn shutdown(Quillon { system }: Quillon, size: u64) -> f64 {
+    let (worker, mut reports) = workers(1);
+    for _ in 0..size {
+        system
+            .spawn_anonymous(worker.clone())
+            .expect("it starts")
+            .tell(Work::Item(0));
+    }
+    reports.await_count(size).await;
+    let start = Instant::now();
+    let report = system.terminate().await.expect("it shuts down");
+    assert!(report.is_clean(), "{report}");
+    nanos_each(start, size)
+}

@@ -5,6 +5,7 @@ pub(crate) mod dead_letters;
 pub(crate) mod features;
 pub(crate) mod journal;
 pub(crate) mod lifecycle;
+pub(crate) mod parts;
 pub(crate) mod postgres;
 pub(crate) mod relaying;
 pub(crate) mod sharing;

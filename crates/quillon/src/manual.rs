@@ -58,3 +58,6 @@ mod cli {}
 
 #[doc = include_str!("../../../docs/runbook.md")]
 mod runbook {}
+
+#[doc = include_str!("../../../README.md")]
+mod readme {}
