@@ -9,6 +9,7 @@ mod effect;
 mod error;
 mod event;
 mod journal;
+mod keys;
 mod projection;
 mod snapshots;
 pub mod store;

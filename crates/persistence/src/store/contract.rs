@@ -18,6 +18,7 @@ pub async fn check(open: impl AsyncFn() -> Arc<dyn JournalStore>) {
     deleting_never_rewinds(store).await;
     the_latest_snapshot_and_offset_are_kept(store).await;
     let handles = [open().await, open().await, open().await, open().await];
+    super::key_contract::check(&handles).await;
     one_of_many_writers_wins(&handles).await;
     a_tag_misses_nothing_under_concurrent_writers(store, &handles).await;
 }

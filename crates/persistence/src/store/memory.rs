@@ -7,13 +7,14 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
+use super::keys::{KeyStore, MemoryKeys};
 use super::{
     Append, Appended, JournalStore, Page, Snapshot, StoreError, StoredEvent, async_trait, page,
 };
 
 /// A journal in memory, for tests. Give one to several systems in turn to act out a restart.
 #[derive(Default)]
-pub struct MemoryJournal(Mutex<Tables>);
+pub struct MemoryJournal(Mutex<Tables>, MemoryKeys);
 
 #[derive(Default)]
 struct Tables {
@@ -79,6 +80,10 @@ impl Tables {
 
 #[async_trait]
 impl JournalStore for MemoryJournal {
+    fn keys(&self) -> Option<&dyn KeyStore> {
+        Some(&self.1)
+    }
+
     async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError> {
         let mut tables = self.0.lock();
         Ok(appends.iter().map(|append| tables.append(append)).collect())

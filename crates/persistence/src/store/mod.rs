@@ -2,6 +2,9 @@
 
 #[cfg(feature = "contract")]
 pub mod contract;
+#[cfg(feature = "contract")]
+mod key_contract;
+mod keys;
 mod memory;
 
 use std::sync::Arc;
@@ -11,6 +14,7 @@ use jiff::Timestamp;
 use quillon_core::Encoded;
 use uuid::Uuid;
 
+pub use keys::{KeyState, KeyStore, SWEEP_KEYS};
 pub use memory::MemoryJournal;
 
 /// A page ends at about this many events.
@@ -25,6 +29,11 @@ pub const PAGE_BYTES: usize = 1 << 20;
 /// 3. A tag's offsets rise in commit order: once a reader has seen one, no lower one appears.
 #[async_trait]
 pub trait JournalStore: Send + Sync + 'static {
+    /// Its idempotency keys and secrets, which a Kafka consumer needs. Default: it has none.
+    fn keys(&self) -> Option<&dyn KeyStore> {
+        None
+    }
+
     /// Commits, together, each append whose stream is at its `expected` number, and returns an
     /// outcome for each in order. No two have the same persistence id, and none is empty. One that
     /// is stored already, under the same [`Append::token`], is `Written` and changes nothing.

@@ -1,10 +1,12 @@
 //! The journal's tables.
 
+mod keys;
+
 use std::sync::Arc;
 
 use quillon_core::{Codec, Encoded};
 use quillon_persistence::store::{
-    Append, Appended, JournalStore, PAGE_BYTES, PAGE_EVENTS, Page, Snapshot, StoreError,
+    Append, Appended, JournalStore, KeyStore, PAGE_BYTES, PAGE_EVENTS, Page, Snapshot, StoreError,
     StoredEvent, async_trait,
 };
 use tokio_postgres::{Error, Row};
@@ -17,7 +19,7 @@ use crate::{Database, PostgresError};
 
 const SCHEMA: Schema = Schema {
     kind: "journal",
-    steps: &[include_str!("1.sql")],
+    steps: &[concat!(include_str!("1.sql"), include_str!("keys.sql"))],
 };
 
 impl Database {
@@ -120,6 +122,10 @@ fn number(row: &Row, column: usize) -> Result<u64, Error> {
 
 #[async_trait]
 impl JournalStore for Journal {
+    fn keys(&self) -> Option<&dyn KeyStore> {
+        Some(self)
+    }
+
     async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError> {
         type Three<A, B, C> = (Vec<A>, Vec<B>, Vec<C>);
         type Four<A, B, C, D> = (Vec<A>, Vec<B>, Vec<C>, Vec<D>);

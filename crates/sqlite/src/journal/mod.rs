@@ -1,18 +1,21 @@
 //! The journal's tables.
 
 mod events;
+mod keys;
 
 use std::sync::Arc;
 
 use quillon_core::{Codec, Encoded};
 use quillon_persistence::store::{
-    Append, Appended, JournalStore, Page, Snapshot, StoreError, async_trait,
+    Append, Appended, JournalStore, KeyStore, Page, Snapshot, StoreError, async_trait,
 };
 use rusqlite::{CachedStatement, Connection, ErrorCode, OptionalExtension, Row, params};
 
 use crate::database::Cause;
 use crate::format::has_table;
 use crate::{Database, SqliteError};
+
+const SCHEMA: &str = concat!(include_str!("schema.sql"), include_str!("keys.sql"));
 
 impl Database {
     /// The journal in the tables whose names begin with `table`. They are created if they are new.
@@ -23,7 +26,7 @@ impl Database {
             if !has_table(connection, &format!("{name}_counter"))? {
                 let taken = |error| format!("{error}; set `quillon.journal.table` to a free name");
                 connection
-                    .execute_batch(&include_str!("schema.sql").replace("{table}", &name))
+                    .execute_batch(&SCHEMA.replace("{table}", &name))
                     .map_err(taken)?;
             }
             Ok(())
@@ -117,6 +120,10 @@ fn signed(number: u64) -> i64 {
 
 #[async_trait]
 impl JournalStore for Journal {
+    fn keys(&self) -> Option<&dyn KeyStore> {
+        Some(self)
+    }
+
     async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError> {
         self.write(move |tables| tables.append(&appends)).await
     }
