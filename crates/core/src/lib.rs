@@ -33,7 +33,7 @@ pub use actor::{Actor, ActorResult};
 pub use ask::{Ask, AskError, AskFailure, Reply};
 pub use context::{Context, Terminated, TimerKey, Timers};
 pub use dead_letter::{
-    DeadLetter, DeadLetterSink, Payload, Reason, ReplayInfo, Value, clean_error_text,
+    DeadLetter, DeadLetterSink, ParkedLetter, Payload, Reason, ReplayInfo, Value, clean_error_text,
 };
 pub use durable::{Codec, Durable, DurableError, DurableType, Encoded, Registry};
 pub use entities::Entities;

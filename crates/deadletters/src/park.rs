@@ -1,8 +1,11 @@
 //! Letters whose source is about to move on for good.
 
+use std::any::type_name;
 use std::sync::atomic::Ordering::Relaxed;
 
-use quillon_core::{ActorPath, DeadLetter, Encoded, Reason, ReplayInfo, clean_error_text};
+use quillon_core::{
+    ActorPath, DeadLetter, Encoded, ParkedLetter, Reason, ReplayInfo, Value, clean_error_text,
+};
 use uuid::Uuid;
 
 use crate::capture::within_limit;
@@ -27,6 +30,8 @@ use crate::{DeadLetters, Entry, QueueError, Source, Store};
 #[must_use]
 pub struct Parked {
     entry: Entry,
+    recipient: ActorPath,
+    error_type: Option<&'static str>,
     replay: Option<ReplayInfo>,
 }
 
@@ -45,12 +50,15 @@ impl Parked {
         entry.source = Some(Box::new(source));
         Self {
             entry,
+            recipient: recipient.clone(),
+            error_type: None,
             replay: None,
         }
     }
 
     /// The type and text of the last error.
-    pub fn error(mut self, error_type: &str, text: impl ToString) -> Self {
+    pub fn error(mut self, error_type: &'static str, text: impl ToString) -> Self {
+        self.error_type = Some(error_type);
         (self.entry.error_type, self.entry.error) =
             (Some(clean_error_text(&error_type)), Some(text.to_string()));
         self
@@ -85,8 +93,48 @@ impl DeadLetters {
     /// Commits a letter that no limit will evict, and returns its id. Move the source on only after
     /// `Ok`; after an error, pause it and try again. Parking a position twice makes one letter, so
     /// this is safe to cancel and to repeat.
+    ///
+    /// The letter is then published and logged like any other. Subscribers get the decoded message
+    /// if its type is registered, and otherwise its [`Encoded`].
     pub async fn park(&self, letter: Parked) -> Result<Uuid, QueueError> {
-        let (shared, Parked { mut entry, replay }) = (&self.shared, letter);
+        let Parked {
+            entry,
+            recipient,
+            error_type,
+            replay,
+        } = letter;
+        let id = self.commit_parked(entry.clone(), replay).await?;
+        let encoded = entry.payload.encoded().expect("it was made with one");
+        let known = self.shared.intake.registry.by_name(&encoded.name);
+        let decoded = known
+            .and_then(|known| Some((Value::from_box(known.decode(encoded).ok()?), known.name())));
+        self.system.parked_letter(ParkedLetter {
+            id,
+            recipient,
+            reason: entry.reason,
+            message: decoded
+                .unwrap_or_else(|| (Value::new(encoded.clone()), type_name::<Encoded>())),
+            stored_type: &entry.message_type,
+            transport: entry.source.as_ref().and_then(|it| it.transport.as_deref()),
+            error: entry
+                .error
+                .as_ref()
+                .map(|text| clean_error_text(text))
+                .zip(error_type),
+            attempts: entry.attempts,
+            trace_id: entry.trace_id.as_deref(),
+            in_doubt: entry.in_doubt,
+            replay,
+        });
+        Ok(id)
+    }
+
+    async fn commit_parked(
+        &self,
+        mut entry: Entry,
+        replay: Option<ReplayInfo>,
+    ) -> Result<Uuid, QueueError> {
+        let shared = &self.shared;
         if self.store() != Store::Persistent {
             return Err(QueueError::NotParked(
                 "it needs `quillon.dead-letters.store = persistent`".into(),

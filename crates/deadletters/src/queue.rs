@@ -1,5 +1,6 @@
 //! The queue of a running system.
 
+use std::any::TypeId;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -115,6 +116,12 @@ impl DeadLetters {
         } else {
             Ok(())
         }
+    }
+
+    /// Silences the warning that an actor's message type `M` is not registered: for messages whose
+    /// source delivers them again, so that a letter need not hold them.
+    pub fn allow_unregistered<M: 'static>(&self) {
+        self.shared.warned.lock().insert(TypeId::of::<M>());
     }
 
     /// The queue's figures. It does not touch the store.

@@ -19,6 +19,8 @@ pub struct Draft {
     /// The payload: JSON for a registered type, whatever its codec, and the bytes as received for
     /// a parked letter. Empty if the letter has no stored bytes.
     pub payload: Vec<u8>,
+    /// The record key of a parked letter.
+    pub key: Option<Vec<u8>>,
     /// The headers of a parked letter.
     pub headers: Vec<Header>,
     /// The error text, whole: it is cleaned and cut afterwards.
@@ -55,6 +57,7 @@ where
 /// Strings become `"***"`, numbers `0` and booleans `false`, so that most types still decode; every
 /// other byte stays. Masked values of four or more characters are also taken out of the error text.
 /// If the letter has no payload to learn them from, that text ends where it quotes one of the fields.
+/// A parked letter's key is masked in the same way, and whole if it quotes such a value.
 /// It fails on a payload that is not JSON but contains one of the names.
 #[derive(Clone, Debug)]
 pub struct MaskFields(Vec<String>);
@@ -115,35 +118,45 @@ impl MaskFields {
     }
 }
 
+impl MaskFields {
+    /// Masks `json` in place, and adds what it took out to `secrets`.
+    fn mask(
+        &self,
+        json: &mut Vec<u8>,
+        secrets: &mut Vec<String>,
+    ) -> Result<(), Box<dyn Error + Send + Sync>> {
+        let scalars = match self.find(json) {
+            Ok(scalars) => scalars,
+            Err(error) => {
+                let text = String::from_utf8_lossy(json).to_ascii_lowercase();
+                let suspect = self.0.iter().any(|name| text.contains(name));
+                return if suspect { Err(error) } else { Ok(()) };
+            }
+        };
+        let (mut masked, mut copied) = (Vec::with_capacity(json.len()), 0);
+        for scalar in scalars {
+            let start = scalar.as_ptr().addr() - json.as_ptr().addr();
+            masked.extend_from_slice(&json[copied..start]);
+            masked.extend_from_slice(match scalar.as_bytes()[0] {
+                b'"' => b"\"***\"",
+                b't' | b'f' => b"false",
+                _ => b"0",
+            });
+            copied = start + scalar.len();
+            // An error may quote a string as it is, or escaped.
+            secrets.extend(serde_json::from_str::<String>(scalar));
+            secrets.push(scalar.trim_matches('"').to_owned());
+        }
+        masked.extend_from_slice(&json[copied..]);
+        *json = masked;
+        Ok(())
+    }
+}
+
 impl Sanitizer for MaskFields {
     fn sanitize(&self, draft: &mut Draft) -> Result<(), Box<dyn Error + Send + Sync>> {
         let mut secrets = Vec::new();
-        match self.find(&draft.payload) {
-            Ok(scalars) => {
-                let (mut masked, mut copied) = (Vec::with_capacity(draft.payload.len()), 0);
-                for scalar in scalars {
-                    let start = scalar.as_ptr().addr() - draft.payload.as_ptr().addr();
-                    masked.extend_from_slice(&draft.payload[copied..start]);
-                    masked.extend_from_slice(match scalar.as_bytes()[0] {
-                        b'"' => b"\"***\"",
-                        b't' | b'f' => b"false",
-                        _ => b"0",
-                    });
-                    copied = start + scalar.len();
-                    // An error may quote a string as it is, or escaped.
-                    secrets.extend(serde_json::from_str::<String>(scalar));
-                    secrets.push(scalar.trim_matches('"').to_owned());
-                }
-                masked.extend_from_slice(&draft.payload[copied..]);
-                draft.payload = masked;
-            }
-            Err(error) => {
-                let text = String::from_utf8_lossy(&draft.payload).to_ascii_lowercase();
-                if self.0.iter().any(|name| text.contains(name)) {
-                    return Err(error);
-                }
-            }
-        }
+        self.mask(&mut draft.payload, &mut secrets)?;
         for header in draft
             .headers
             .iter_mut()
@@ -151,6 +164,13 @@ impl Sanitizer for MaskFields {
         {
             if let Some(value) = &mut header.value {
                 secrets.extend(String::from_utf8(std::mem::replace(value, MASK.into())));
+            }
+        }
+        if let Some(key) = &mut draft.key {
+            let failed = self.mask(key, &mut secrets).is_err();
+            let text = String::from_utf8_lossy(key);
+            if failed || secrets.iter().any(|it| it.len() >= 4 && text.contains(it)) {
+                *key = MASK.into();
             }
         }
         if let Some(error) = &mut draft.error {

@@ -23,6 +23,8 @@ pub(crate) struct Shared {
     pub(crate) inbox: Inbox,
     pub(crate) claims: Claims,
     pub(crate) transports: Mutex<HashMap<String, Arc<dyn Transport>>>,
+    /// The unregistered message types that need no more warning.
+    pub(crate) warned: Mutex<HashSet<TypeId>>,
     pub(crate) counters: Counters,
     /// The store's sizes and its oldest failure, as the writer last saw them.
     pub(crate) gauges: Mutex<(Sizes, Option<Timestamp>)>,
@@ -50,6 +52,7 @@ impl Shared {
             inbox: Inbox::new(options.get_max_entries()),
             claims: Claims::new(),
             transports: Mutex::default(),
+            warned: Mutex::default(),
             counters: Counters::default(),
             gauges: Mutex::default(),
             terminated: AtomicBool::new(false),
@@ -111,7 +114,6 @@ impl Wiring {
         let sink = || {
             Arc::new(Sink {
                 shared: self.0.clone(),
-                warned: Mutex::default(),
             }) as _
         };
         self.0.keeps_letters().then(sink)
@@ -142,7 +144,6 @@ impl Wiring {
 
 struct Sink {
     shared: Arc<Shared>,
-    warned: Mutex<HashSet<TypeId>>,
 }
 
 impl DeadLetterSink for Sink {
@@ -166,7 +167,7 @@ impl DeadLetterSink for Sink {
     fn spawned(&self, message: TypeId, type_name: &'static str) {
         if self.shared.options.get_store() == Store::Persistent
             && self.shared.intake.registry.by_type(message).is_none()
-            && self.warned.lock().insert(message)
+            && self.shared.warned.lock().insert(message)
         {
             tracing::warn!(
                 message_type = type_name,

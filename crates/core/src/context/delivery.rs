@@ -3,6 +3,7 @@
 use std::mem;
 
 use super::{Context, Detour, Duty, Pause};
+use crate::cell::Order;
 use crate::envelope::{Admission, Envelope, Meta, Ticket};
 use crate::scheduler::Shift;
 use crate::unwind::{catch, discard};
@@ -129,6 +130,13 @@ impl<A: Actor> Context<A> {
     #[cold]
     pub fn reject(&mut self, message: Option<A::Message>, error: &ActorError, in_doubt: bool) {
         self.lose_message(message, Reason::HandlerFailed, error, 1, in_doubt);
+    }
+
+    /// Fails the actor without failing its message: supervision decides on `error` when the
+    /// handler has returned, before the next message.
+    #[cold]
+    pub fn fail(&self, error: ActorError) {
+        self.myself.erase().order(Order::Fail(error, None));
     }
 
     fn lose_message(

@@ -9,6 +9,8 @@ use tracing::Level;
 
 use super::{DeadLetter, Loss};
 
+/// The transport of a letter that came through no broker.
+pub(super) const LOCAL: &str = "local";
 const WINDOW: Duration = Duration::from_secs(60);
 
 pub(crate) struct Announcer {
@@ -63,12 +65,12 @@ impl Announcer {
 }
 
 /// Never rate-limited, so that an alert can rely on it.
-pub(super) fn exhausted(letter: &DeadLetter) {
+pub(super) fn exhausted(letter: &DeadLetter, transport: &str, message_type: &str) {
     tracing::error!(
         id = %letter.replay().map_or(letter.id(), |replay| replay.id),
-        transport = "local",
+        transport,
         recipient = %letter.recipient(),
-        message_type = letter.message_type(),
+        message_type,
         error_type = letter.error_type(),
         attempts = letter.attempts(),
         "message dead-lettered after its last attempt"

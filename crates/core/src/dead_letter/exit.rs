@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use scoped_tls_hkt::scoped_thread_local;
-use uuid::Uuid;
 
 use super::announce::Announcer;
 use super::{DeadLetter, DeadLetterSink, Detail, Letter, Payload, Reason, Value, clean_error_text};
@@ -42,8 +41,6 @@ pub(crate) struct Loss<'a> {
     pub(crate) error: Option<&'a ActorError>,
     pub(crate) attempts: Option<u32>,
     pub(crate) in_doubt: bool,
-    /// The id under which the letter is stored already.
-    pub(crate) parked: Option<&'a Uuid>,
 }
 
 impl<'a> Loss<'a> {
@@ -55,7 +52,6 @@ impl<'a> Loss<'a> {
             error: None,
             attempts: None,
             in_doubt: false,
-            parked: None,
         }
     }
 
@@ -77,7 +73,7 @@ impl<'a> Loss<'a> {
 pub(crate) struct Exit {
     pub(crate) sink: Option<Arc<dyn DeadLetterSink>>,
     pub(crate) announcer: Arc<Announcer>,
-    by_reason: [AtomicU64; Reason::ALL.len()],
+    pub(super) by_reason: [AtomicU64; Reason::ALL.len()],
     pub(crate) echoes_lost: AtomicU64,
 }
 
@@ -112,9 +108,7 @@ impl ActorSystem {
         );
     }
 
-    /// Like [`dead_letter`](Self::dead_letter), for a message that was tried and failed. If it is
-    /// `parked` already, the letter has that id, and is counted, published and logged but not stored
-    /// again.
+    /// Like [`dead_letter`](Self::dead_letter), for a message that was tried and failed.
     pub fn failed_letter<M: Send + 'static>(
         &self,
         recipient: &ActorPath,
@@ -122,10 +116,8 @@ impl ActorSystem {
         reason: Reason,
         error: &ActorError,
         attempts: u32,
-        parked: Option<Uuid>,
     ) {
-        let mut loss = Loss::new(recipient, reason).error(error).attempts(attempts);
-        loss.parked = parked.as_ref();
+        let loss = Loss::new(recipient, reason).error(error).attempts(attempts);
         self.lose(Some(message), Meta::here(None), loss);
     }
 
@@ -175,14 +167,14 @@ impl ActorSystem {
         let exhausted = loss.reason == Reason::RetriesExhausted;
         if exit.sink.is_some() || publish || exhausted {
             let letter = self.write_letter(message_type, capture(), meta, loss, asked.is_some());
-            if let Some(sink) = exit.sink.as_ref().filter(|_| loss.parked.is_none()) {
+            if let Some(sink) = &exit.sink {
                 let _ = catch(|| sink.capture(&letter));
             }
             if publish {
-                IN_ECHO.set(&true, || events.publish(letter.clone()));
+                self.publish_letter(&letter);
             }
             if exhausted {
-                super::announce::exhausted(&letter);
+                super::announce::exhausted(&letter, super::announce::LOCAL, message_type.1);
             }
         }
         if !exhausted {
@@ -193,6 +185,10 @@ impl ActorSystem {
         if let Some(ticket) = ticket {
             ticket.lost(&loss);
         }
+    }
+
+    pub(super) fn publish_letter(&self, letter: &DeadLetter) {
+        IN_ECHO.set(&true, || self.0.events.publish(letter.clone()));
     }
 
     fn write_letter(
@@ -226,7 +222,7 @@ impl ActorSystem {
             });
         let sender = meta.sender_node().map(|sender| sender.path());
         DeadLetter(Arc::new(Letter {
-            id: loss.parked.copied().unwrap_or_else(DeadLetter::next_id),
+            id: DeadLetter::next_id(),
             recipient: loss.recipient.clone(),
             sender: sender.or_else(|| meta.replayed()?.sender.as_ref()).cloned(),
             reason: loss.reason,

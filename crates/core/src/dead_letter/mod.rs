@@ -3,6 +3,7 @@
 mod announce;
 mod exit;
 mod id;
+mod parked;
 mod payload;
 mod reason;
 mod replay;
@@ -16,6 +17,7 @@ use uuid::Uuid;
 
 use crate::ActorPath;
 pub(crate) use exit::{Echo, Exit, IN_ECHO, Loss};
+pub use parked::ParkedLetter;
 pub use payload::{Payload, Value};
 pub use reason::Reason;
 pub use replay::ReplayInfo;

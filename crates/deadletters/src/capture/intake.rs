@@ -108,6 +108,7 @@ impl Intake {
             let before = Draft {
                 message_type: entry.message_type.to_string(),
                 payload: entry.payload.bytes().to_vec(),
+                key: entry.source.as_ref().and_then(|source| source.key.clone()),
                 headers: entry
                     .source
                     .as_ref()
@@ -127,7 +128,7 @@ impl Intake {
             entry.redacted |= draft != before;
             entry.error = draft.error;
             if let Some(source) = &mut entry.source {
-                source.headers = draft.headers;
+                (source.key, source.headers) = (draft.key, draft.headers);
             }
             if let EntryPayload::Captured(captured) = &mut entry.payload
                 && let Some(encoded) = &mut captured.encoded

@@ -9,6 +9,7 @@ use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use super::events::Companions;
 use super::plan::Plan;
 use super::{Replay, ReplayOptions};
 use crate::archive::Pages;
@@ -139,7 +140,6 @@ impl DeadLetters {
         let (report, batches) = mpsc::channel(1);
         let (cancel, cancelled) = watch::channel(false);
         let mut job = Job {
-            id: Uuid::now_v7(),
             queue: self.clone(),
             query: selection.query.clone(),
             options,
@@ -147,6 +147,7 @@ impl DeadLetters {
             due: Instant::now(),
             shares: Arc::new(Semaphore::new(SHARES)),
             plans: Vec::new(),
+            companions: Companions::default(),
             refusals: Vec::new(),
             report,
             cancelled,
@@ -172,7 +173,6 @@ impl DeadLetters {
 }
 
 struct Job {
-    id: Uuid,
     queue: DeadLetters,
     query: Query,
     options: ReplayOptions,
@@ -181,6 +181,7 @@ struct Job {
     shares: Arc<Semaphore>,
     /// Letters with mailbox room reserved. They are handed over before any wait.
     plans: Vec<Plan>,
+    companions: Companions,
     refusals: Vec<Outcome>,
     report: mpsc::Sender<Result<Vec<Outcome>, QueueError>>,
     cancelled: watch::Receiver<bool>,
@@ -220,6 +221,9 @@ impl Job {
 
     /// Adds a letter to the batch, or returns its outcome if it will not be handed over.
     async fn admit(&mut self, entry: Entry) -> Result<Option<Replay>, Stop> {
+        if self.companions.was_taken(&entry) {
+            return Ok(None);
+        }
         let by_id = self.query.status.is_none() && self.query.from == self.query.to;
         if entry.reason == Reason::RelayFailed && self.query.reason.is_none() && !by_id {
             return Ok(Some(Replay::NotAskedFor));
@@ -228,8 +232,16 @@ impl Job {
             Ok(plan) if plan.entry.in_doubt && !self.options.include_in_doubt => {
                 return Ok(Some(Replay::InDoubt));
             }
-            Ok(plan) if self.options.dry_run => return Ok(Some(plan.success())),
             Ok(plan) => plan,
+            Err(refusal) => return Ok(Some(refusal)),
+        };
+        let (queue, options) = (&self.queue, &self.options);
+        let companions = match queue
+            .companions(&plan, options, options.include_in_doubt)
+            .await?
+        {
+            Ok(_) if options.dry_run => return Ok(Some(plan.success())),
+            Ok(companions) => companions,
             Err(refusal) => return Ok(Some(refusal)),
         };
         if let Some(gap) = self.gap {
@@ -257,6 +269,10 @@ impl Job {
         };
         if reserved.is_ok() {
             self.plans.push(plan);
+            for companion in companions {
+                self.companions.add(&companion.entry, &self.query);
+                self.plans.push(companion);
+            }
         }
         Ok(reserved.err())
     }
@@ -277,12 +293,8 @@ impl Job {
         let mut outcomes = std::mem::take(&mut self.refusals);
         if !self.plans.is_empty() {
             let plans = std::mem::take(&mut self.plans);
-            outcomes.extend(
-                self.queue
-                    .shared
-                    .hand_over(plans, &self.options, self.id)
-                    .await?,
-            );
+            outcomes.extend(self.queue.shared.hand_over(plans, &self.options).await?);
+            self.companions.keep_selected(&mut outcomes);
             outcomes.sort_by_key(|outcome| outcome.id);
         }
         if outcomes.is_empty() {

@@ -86,11 +86,9 @@ impl Shared {
         self: &Arc<Self>,
         plans: Vec<Plan>,
         options: &ReplayOptions,
-        job: Uuid,
     ) -> Result<Vec<Outcome>, StoreError> {
         let (shared, options) = (self.clone(), options.clone());
-        let task =
-            tokio::spawn(async move { shared.claim_and_deliver(plans, &options, job).await });
+        let task = tokio::spawn(async move { shared.claim_and_deliver(plans, &options).await });
         task.await
             .map_err(|error| StoreError(format!("the replay was interrupted: {error}")))?
     }
@@ -99,7 +97,6 @@ impl Shared {
         &self,
         plans: Vec<Plan>,
         options: &ReplayOptions,
-        job: Uuid,
     ) -> Result<Vec<Outcome>, StoreError> {
         let closed = self.claims.closed.read().await;
         if *closed {
@@ -201,7 +198,6 @@ impl Shared {
                         payload,
                         replay,
                         all_handlers: options.all_handlers,
-                        job,
                     };
                     match sends
                         .iter_mut()

@@ -7,6 +7,7 @@
 
 mod bulk;
 mod claims;
+mod events;
 mod options;
 mod plan;
 mod settlement;
@@ -130,16 +131,18 @@ impl DeadLetters {
             Ok(plan) => plan,
             Err(refusal) => return Ok(refusal),
         };
+        let companions = match self.companions(&plan, &options, true).await? {
+            Ok(companions) => companions,
+            Err(refusal) => return Ok(refusal),
+        };
         if options.dry_run {
             return Ok(plan.success());
         }
         if let Err(refusal) = plan.try_reserve() {
             return Ok(refusal);
         }
-        let mut outcomes = self
-            .shared
-            .hand_over(vec![plan], &options, Uuid::now_v7())
-            .await?;
+        let plans = [plan].into_iter().chain(companions).collect();
+        let mut outcomes = self.shared.hand_over(plans, &options).await?;
         Ok(outcomes.remove(0).replay)
     }
 }

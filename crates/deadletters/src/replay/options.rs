@@ -69,7 +69,8 @@ impl ReplayOptions {
         self
     }
 
-    /// Asks a transport to address every handler, not only the one that failed.
+    /// Asks a transport to address every handler, not only the one that failed. One message then
+    /// replays every waiting letter of that event, selected or not.
     pub fn all_handlers(mut self, all: bool) -> Self {
         self.all_handlers = all;
         self

@@ -125,7 +125,9 @@ impl DeadLetters {
             ..*stored
         });
         let payload = edit.as_ref().unwrap_or(stored).bytes.clone();
-        transport.check(entry, &payload).map_err(failed)?;
+        transport
+            .check(entry, &payload, options.all_handlers)
+            .map_err(failed)?;
         Ok((
             entry.recipient.clone(),
             Route::Transport { transport, payload },

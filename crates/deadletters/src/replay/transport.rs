@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use quillon_core::ReplayInfo;
-use uuid::Uuid;
 
 use crate::store::async_trait;
 use crate::{DeadLetters, Entry, QueueError};
@@ -14,7 +13,7 @@ use crate::{DeadLetters, Entry, QueueError};
 pub trait Transport: Send + Sync + 'static {
     /// Says why `payload` cannot be sent for this letter, as when its type has no handler any more.
     /// It is asked before the claim, and in a dry run.
-    fn check(&self, entry: &Entry, payload: &[u8]) -> Result<(), String>;
+    fn check(&self, entry: &Entry, payload: &[u8], all_handlers: bool) -> Result<(), String>;
 
     /// Sends claimed letters, oldest first, and returns a result for each, in order. `Ok` means that
     /// the broker acknowledged it. It must end, whatever the broker does: shutdown waits for it.
@@ -32,10 +31,9 @@ pub struct Outgoing {
     /// Carry this with the message, and give it to [`Parked::replay_of`](crate::Parked::replay_of)
     /// if it fails again.
     pub replay: ReplayInfo,
-    /// Address every handler, not only the one that failed.
+    /// Address every handler, not only the one that failed. The waiting letters of
+    /// [one event](Entry::is_same_event) then come side by side, to be sent as one message.
     pub all_handlers: bool,
-    /// The same for all letters of one bulk replay, so that an event can be sent once.
-    pub job: Uuid,
 }
 
 /// Why a transport did not send a letter.

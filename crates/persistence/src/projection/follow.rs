@@ -186,21 +186,18 @@ impl<P: Projection> Follower<P> {
             error,
             attempts,
         };
-        let parked = match self.system.extension::<Parking>() {
-            Some(parking) => Some(
-                self.insist(|| (parking.0)(self.system.clone(), skipped.clone()))
-                    .await?,
-            ),
-            None => None,
-        };
-        self.system.failed_letter(
-            &skipped.projection,
-            skipped.event,
-            reason,
-            &skipped.error,
-            attempts,
-            parked,
-        );
+        if let Some(parking) = self.system.extension::<Parking>() {
+            self.insist(|| (parking.0)(self.system.clone(), skipped.clone()))
+                .await?;
+        } else {
+            self.system.failed_letter(
+                &skipped.projection,
+                skipped.event,
+                reason,
+                &skipped.error,
+                attempts,
+            );
+        }
         Ok(())
     }
 

@@ -108,7 +108,7 @@ type Park =
 pub struct Parking(pub(super) Box<Park>);
 
 impl Parking {
-    /// `park` returns the letter's id once it is durable. It may be called twice for one event.
+    /// `park` returns the letter's id once it is durable and published. It may be called twice for one event.
     pub fn new<F>(park: impl Fn(ActorSystem, Skipped) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Uuid, ActorError>> + Send + 'static,

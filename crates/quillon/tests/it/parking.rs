@@ -37,7 +37,7 @@ struct Broker(Mutex<Vec<Outgoing>>);
 
 #[async_trait]
 impl Transport for Broker {
-    fn check(&self, _: &Entry, payload: &[u8]) -> Result<(), String> {
+    fn check(&self, _: &Entry, payload: &[u8], _: bool) -> Result<(), String> {
         if payload == b"retired" {
             Err("no handler".into())
         } else {
