@@ -7,7 +7,7 @@
 //! perf record -g target/release/quillon-benches tell quillon --size 100000000
 //! ```
 //!
-//! Building with `--no-default-features` leaves the peers out.
+//! Building with `--no-default-features` leaves the peers and Kafka out.
 
 mod frameworks;
 mod rows;

@@ -187,6 +187,28 @@ pub(crate) fn all() -> Vec<Row> {
             standalone!("quillon-100k-events", journal::recovery_memory, 100_000),
         ]),
     ];
+    #[cfg(feature = "kafka")]
+    {
+        use crate::workloads::kafka;
+        let mut keyed = vec![standalone!("quillon", kafka::keys_on_sqlite)];
+        keyed.extend(postgres::url().map(|_| standalone!("quillon-postgres", kafka::keys_on_postgres)));
+        rows.extend([
+            row("kafka", "ns", 512_000, vec![
+                standalone!("quillon", kafka::idempotent),
+                standalone!("bare-rdkafka", kafka::bare),
+                standalone!("quillon-3-handlers", kafka::three_handlers),
+            ]),
+            row("kafka-json", "ns", 512_000, vec![
+                standalone!("quillon", kafka::json),
+                standalone!("bare-rdkafka", kafka::bare_json),
+            ]),
+            row("kafka-keys", "ns", 128_000, keyed),
+            row("kafka-memory", "bytes", 50_000, vec![
+                standalone!("quillon", kafka::memory),
+                standalone!("quillon-5000-messages", kafka::memory, 5_000),
+            ]),
+        ]);
+    }
     // `cargo xtask with-servers -- cargo xtask bench` provides the server.
     if postgres::url().is_some() {
         rows.extend([

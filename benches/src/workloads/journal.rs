@@ -55,7 +55,7 @@ impl EventSourced for Shop {
     }
 }
 
-fn resident() -> usize {
+pub(super) fn resident() -> usize {
     memory_stats::memory_stats()
         .expect("the system reports memory")
         .physical_mem

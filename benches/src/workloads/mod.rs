@@ -4,6 +4,8 @@ pub(crate) mod asking;
 pub(crate) mod dead_letters;
 pub(crate) mod features;
 pub(crate) mod journal;
+#[cfg(feature = "kafka")]
+pub(crate) mod kafka;
 pub(crate) mod lifecycle;
 pub(crate) mod parts;
 pub(crate) mod postgres;

@@ -14,7 +14,7 @@ pub(crate) fn url() -> Option<String> {
 }
 
 /// Runs `measure` with a URL for a schema of its own, and drops that afterwards.
-async fn in_schema(measure: impl AsyncFnOnce(&str, &Client) -> f64) -> f64 {
+pub(super) async fn in_schema(measure: impl AsyncFnOnce(&str, &Client) -> f64) -> f64 {
     let (server, schema) = (
         url().expect("the row is listed only with a server"),
         Uuid::now_v7().simple(),

@@ -12,7 +12,15 @@ const SECRET_WORDS: [&str; 6] = [
     "credential",
     "authoriz",
 ];
-const SECRET_ENDINGS: [&str; 4] = ["key", "keys", "pass", "pwd"];
+const SECRET_ENDINGS: [&str; 7] = [
+    "key",
+    "keys",
+    "pass",
+    "pwd",
+    "key.pem",
+    "jaas.config",
+    "oauthbearer.config",
+];
 
 /// Whether everything under this key is secret. An actor's path is no setting's name.
 pub(crate) fn is_secret_key(key: &str) -> bool {

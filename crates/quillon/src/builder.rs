@@ -8,6 +8,7 @@ use quillon_config::{Config, ConfigError};
 use quillon_core::{ActorSystem, Durable, DurableError, Registry, SystemError, SystemOptions};
 use quillon_deadletters::store::LetterStore;
 use quillon_deadletters::{DeadLetterOptions, QueueError, Store, Wiring};
+use quillon_kafka::{KafkaError, KafkaOptions};
 use quillon_metrics::MetricsExt;
 use quillon_persistence::store::{JournalStore, StoreError};
 use quillon_persistence::{Journal, Parking, SkippedEvent};
@@ -126,6 +127,12 @@ impl SystemBuilder {
         self
     }
 
+    /// Sets options of the Kafka transports.
+    pub fn kafka(mut self, options: KafkaOptions) -> Self {
+        self.settings.kafka = options.or(self.settings.kafka);
+        self
+    }
+
     /// Lets dead letters of this type be stored and replayed. Register an actor's whole `Message` type.
     pub fn register<T: Durable>(mut self) -> Self {
         self.registry = self
@@ -188,6 +195,7 @@ impl SystemBuilder {
             system.set_extension(Parking::new(crate::parking::park));
         }
         system.set_extension(settings.projections);
+        system.set_extension(settings.kafka);
         system.set_extension(config);
         // Makes the registry now, so that two threads cannot each make one.
         system.metrics();
@@ -217,6 +225,9 @@ pub enum StartError {
     #[cfg(feature = "admin")]
     #[error(transparent)]
     Admin(#[from] quillon_admin::AdminError),
+    /// A Kafka transport refused its settings.
+    #[error(transparent)]
+    Kafka(#[from] KafkaError),
     /// The actor runtime refused its name or settings.
     #[error(transparent)]
     System(#[from] SystemError),

@@ -35,6 +35,7 @@ impl Settings {
             "table": self.journal.get_table(),
             "pool-size": self.journal.get_pool_size(),
         });
+        json["kafka"] = json!(self.kafka.clone().with_defaults());
         json["projections"] = json!(self.projections.clone().with_defaults());
         #[cfg(feature = "admin")]
         {

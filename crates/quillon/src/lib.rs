@@ -36,6 +36,7 @@
 //! | `sqlite` | yes | the embedded journal database |
 //! | `admin` | no | HTTP endpoints for metrics, health and the dead-letter queue |
 //! | `postgres` | no | the journal and the dead letters on PostgreSQL |
+//! | `kafka` | no | Kafka consumers and the outbox relay |
 //! | `bincode` | no | [`Codec::Bincode`] |
 //! | `testkit` | no | probes, virtual time and leak checks, as `quillon::testkit` |
 
@@ -58,6 +59,7 @@ pub use quillon_admin as admin;
 pub use quillon_config::{ByteSize, Config, ConfigError};
 pub use quillon_core::*;
 pub use quillon_deadletters as dead_letters;
+pub use quillon_kafka as kafka;
 pub use quillon_metrics as metrics;
 pub use quillon_persistence as persistence;
 #[cfg(feature = "postgres")]
@@ -77,6 +79,8 @@ pub mod prelude {
         DeadLetterOptions, DeadLettersExt, EntryPayload, Filter, Replay, ReplayOptions, Status,
         Store,
     };
+    #[cfg(feature = "kafka")]
+    pub use crate::kafka::KafkaExt;
     pub use crate::metrics::MetricsExt;
     pub use crate::persistence::{
         Effect, EventSource, EventSourced, PersistenceExt, Persistent, Projection,

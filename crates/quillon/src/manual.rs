@@ -61,3 +61,7 @@ mod runbook {}
 
 #[doc = include_str!("../../../README.md")]
 mod readme {}
+
+#[cfg(feature = "kafka")]
+#[doc = include_str!("../../../docs/kafka.md")]
+mod kafka {}

@@ -3,6 +3,7 @@
 use quillon_config::{Config, ConfigError};
 use quillon_core::SystemOptions;
 use quillon_deadletters::DeadLetterOptions;
+use quillon_kafka::KafkaOptions;
 use quillon_persistence::ProjectionOptions;
 
 use crate::JournalOptions;
@@ -20,6 +21,8 @@ pub struct Settings {
     /// `quillon.admin`.
     #[cfg(feature = "admin")]
     pub admin: quillon_admin::AdminOptions,
+    /// `quillon.kafka`.
+    pub kafka: KafkaOptions,
     /// `quillon.projections`.
     pub projections: ProjectionOptions,
 }
@@ -45,7 +48,7 @@ impl Settings {
             "quillon",
             &[
                 SystemOptions::KEYS,
-                &["dead-letters", "journal", "projections", "admin"],
+                &["dead-letters", "journal", "kafka", "projections", "admin"],
             ]
             .concat(),
         )?;
@@ -63,6 +66,7 @@ impl Settings {
             system: config.get("quillon")?.unwrap_or_default(),
             dead_letters: config.get("quillon.dead-letters")?.unwrap_or_default(),
             journal: config.get("quillon.journal")?.unwrap_or_default(),
+            kafka: config.get("quillon.kafka")?.unwrap_or_default(),
             projections: config.get("quillon.projections")?.unwrap_or_default(),
         })
     }
@@ -76,6 +80,7 @@ impl Settings {
             journal: self.journal.or(fallback.journal),
             #[cfg(feature = "admin")]
             admin: self.admin.or(fallback.admin),
+            kafka: self.kafka.or(fallback.kafka),
             projections: self.projections.or(fallback.projections),
         }
     }
@@ -86,6 +91,7 @@ impl Settings {
         #[cfg(feature = "admin")]
         self.admin.check()?;
         self.journal.check()?;
+        self.kafka.check()?;
         check_table("journal", self.journal.get_table())?;
         check_table("dead-letters", self.dead_letters.get_table())?;
         Ok(self.dead_letters.validate()?)

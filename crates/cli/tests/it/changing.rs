@@ -112,7 +112,7 @@ fn a_transport_gets_the_letters_of_one_handler_and_hears_of_all_handlers() {
 
     #[async_trait]
     impl Transport for Broker {
-        fn check(&self, _: &Entry, _: &[u8]) -> Result<(), String> {
+        fn check(&self, _: &Entry, _: &[u8], _: bool) -> Result<(), String> {
             Ok(())
         }
 

@@ -8,6 +8,8 @@ mod changing;
 mod config;
 mod inspector;
 mod interrupted;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod reading;
 mod site;
 mod terminal;

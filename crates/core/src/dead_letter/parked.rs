@@ -44,6 +44,7 @@ impl ActorSystem {
             in_doubt: parked.in_doubt,
             detail: Some(Box::new(Detail {
                 error: parked.error,
+                whole_error: None,
                 attempts: parked.attempts,
                 trace_id: parked.trace_id.map(Into::into),
                 replay: parked.replay,

@@ -62,4 +62,9 @@ impl DeadLetters {
         transports.insert(name, transport);
         Ok(())
     }
+
+    /// Frees a transport's name. Its letters stay, and wait for another of that name.
+    pub fn unregister_transport(&self, name: &str) {
+        let _dropped_unlocked = self.shared.transports.lock().remove(name);
+    }
 }

@@ -104,6 +104,40 @@ async fn parking_needs_a_persistent_store() {
 }
 
 #[tokio::test]
+async fn a_parked_letter_is_published_and_its_key_is_sanitized() {
+    let site = Site::new(Store::Persistent);
+    let masking = DeadLetterOptions::new().mask_fields(["card"]);
+    let (system, queue) = site.start_with(masking).await;
+    let mut published = system.event_stream().subscribe::<DeadLetter>();
+    let keys = [
+        ("order-7", "order-7"),
+        ("card-4111", "***"),
+        ("paid/4111", "***"),
+        (r#"{"card":"5500"}"#, r#"{"card":"***"}"#),
+    ];
+    for (key, stored) in keys {
+        let source = Source {
+            position: key.into(),
+            key: Some(key.into()),
+            ..Source::default()
+        };
+        let payload = Encoded::raw("Paid", r#"{"card":"4111"}"#);
+        let letter = Parked::new(
+            &"/user/a".parse().unwrap(),
+            Reason::Undecodable,
+            payload.clone(),
+            source,
+        );
+        let id = queue.park(letter).await.unwrap();
+        let source = queue.get(id).await.unwrap().unwrap().source.unwrap();
+        assert_eq!(source.key.unwrap(), stored.as_bytes());
+        let news = published.recv().await.unwrap().unwrap();
+        assert_eq!((news.id(), news.with(Encoded::clone)), (id, Some(payload)));
+    }
+    assert_eq!(system.stats().dead_letters_total(), 4);
+}
+
+#[tokio::test]
 async fn awkward_bytes_come_back_exactly() {
     let site = Site::new(Store::Persistent);
     let (system, queue) = site.start().await;

@@ -1,5 +1,7 @@
 //! Event sourcing and dead letters on each database: SQLite, and PostgreSQL if there is a server.
 
+#[cfg(feature = "kafka")]
+mod kafka;
 mod outages;
 mod processes;
 mod wiring;

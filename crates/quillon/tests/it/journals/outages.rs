@@ -80,14 +80,14 @@ async fn writes_resume_when_sqlites_file_returns() {
 }
 
 /// Stands between a system and the test server.
-struct Relay {
-    cut: watch::Sender<bool>,
+pub(super) struct Relay {
+    pub(super) cut: watch::Sender<bool>,
     /// Hangs up in place of the server's next answer.
     lose_answer: AtomicBool,
 }
 
 impl Relay {
-    async fn before(place: &mut Place) -> Arc<Self> {
+    pub(super) async fn before(place: &mut Place) -> Arc<Self> {
         let server = place.url.split(['@', '/', '?']).nth(3).unwrap().to_owned();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         place.url = place

@@ -1,0 +1,114 @@
+//! `quillon dlq replay` against a live consumer.
+
+use std::sync::{Arc, Mutex};
+
+use quillon::kafka::rdkafka::ClientConfig;
+use quillon::kafka::rdkafka::message::{Header, OwnedHeaders};
+use quillon::kafka::rdkafka::mocking::MockCluster;
+use quillon::kafka::rdkafka::producer::{FutureProducer, FutureRecord};
+use quillon::kafka::{Handler, Record};
+use quillon::prelude::*;
+
+use crate::site::*;
+
+#[derive(Default)]
+struct Desk {
+    fixed: bool,
+    /// The handler, order and offset of each success.
+    handled: Vec<(&'static str, u64, i64)>,
+}
+
+/// Fails, until it is fixed, on the orders whose note names it.
+struct Picky(&'static str, Arc<Mutex<Desk>>);
+
+impl Handler for Picky {
+    type Event = Order;
+
+    async fn handle(&mut self, order: Order, record: Record<'_>) -> ActorResult {
+        let mut desk = self.1.lock().unwrap();
+        if order.note.contains(self.0) && !desk.fixed {
+            return Err("it is broken".into());
+        }
+        desk.handled.push((self.0, order.id, record.offset()));
+        Ok(())
+    }
+}
+
+#[test]
+fn a_replay_reaches_the_failed_handler_alone_or_all_in_one_message() {
+    let cluster = MockCluster::new(1).unwrap();
+    cluster.create_topic("orders", 1, 1).unwrap();
+    let brokers = cluster.bootstrap_servers();
+    let site = Site::with(&format!(
+        "kafka.transports.orders {{ brokers = {brokers:?}, topic = orders, group = shop, retry.attempts = 1, broker-timeout = 60s }}"
+    ));
+    site.run("config check application.conf").ok();
+    let (desk, mut consumer) = (
+        Arc::<Mutex<Desk>>::default(),
+        site.system.kafka_consumer("orders"),
+    );
+    for id in ["audit", "billing", "mail"] {
+        let desk = desk.clone();
+        consumer = consumer.handler(id, &["Order"], move || Picky(id, desk.clone()));
+    }
+    site.runtime.block_on(consumer.start()).unwrap();
+    let producer: FutureProducer = ClientConfig::new()
+        .set("bootstrap.servers", brokers)
+        .create()
+        .unwrap();
+    let send = |id, note| {
+        let payload = serde_json::to_vec(&order(id, note)).unwrap();
+        let headers = OwnedHeaders::new().insert(Header {
+            key: "event-type",
+            value: Some("Order"),
+        });
+        let record = FutureRecord::<(), _>::to("orders")
+            .payload(&payload)
+            .headers(headers);
+        site.runtime
+            .block_on(producer.send(record, PATIENCE))
+            .unwrap()
+            .offset
+    };
+
+    send(1, "billing");
+    send(2, "billing and mail");
+    eventually("three letters are parked", || {
+        site.letters(Filter::new()).len() == 3
+    });
+    site.run("dlq list --transport orders --handler mail")
+        .ok()
+        .prints("/user/kafka-orders/mail");
+    *desk.lock().unwrap() = Desk {
+        fixed: true,
+        handled: Vec::new(),
+    };
+
+    let first = site.letters(Filter::new())[0].id;
+    site.run(&format!("dlq replay --force --id {first}")).ok();
+    site.run("dlq replay --force --all-handlers")
+        .ok()
+        .prints("2 of 2");
+    assert_eq!(send(3, ""), 4, "each replay is one message");
+    eventually("all is handled", || {
+        desk.lock()
+            .unwrap()
+            .handled
+            .iter()
+            .filter(|it| it.1 == 3)
+            .count()
+            == 3
+    });
+    let mut replayed = desk.lock().unwrap().handled.clone();
+    replayed.retain(|it| it.1 < 3);
+    replayed.sort();
+    assert_eq!(
+        replayed,
+        [("billing", 1, 2), ("billing", 2, 3), ("mail", 2, 3)]
+    );
+    assert_eq!(
+        site.letters(Filter::new().status(Status::Replayed)).len(),
+        3
+    );
+    site.runtime.block_on(site.system.terminate()).unwrap();
+}

@@ -1,0 +1,249 @@
+//! librdkafka's clients, set up so that nothing is lost.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use quillon_deadletters::TransportError;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError as ClientError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer as _};
+use rdkafka::{ClientConfig, ClientContext};
+
+use crate::KafkaError;
+use crate::options::Settings;
+
+/// Defaults that `properties` may change.
+const CONSUMER: &[(&str, &str)] = &[
+    // librdkafka's own default skips whatever a new group finds in the topic.
+    ("auto.offset.reset", "earliest"),
+    ("auto.commit.interval.ms", "1000"),
+    // Each partition has a queue of its own, and is not fetched while that is full.
+    ("queued.max.messages.kbytes", "4096"),
+    ("queued.min.messages", "20000"),
+    ("fetch.queue.backoff.ms", "10"),
+    // A busy partition that sat out one fetch waits as long as the idle ones in it.
+    ("fetch.wait.max.ms", "100"),
+];
+const PRODUCER: &[(&str, &str)] = &[
+    ("enable.idempotence", "true"),
+    // Senders wait for each acknowledgement, so there is nothing to linger for.
+    ("linger.ms", "0"),
+    ("allow.auto.create.topics", "false"),
+    // Puts a key where Java's producer does.
+    ("partitioner", "murmur2_random"),
+    // What the topic once took must be able to go back to it. The broker applies its own limit.
+    ("message.max.bytes", "100000000"),
+];
+
+fn config(settings: &Settings, defaults: &[(&str, &str)]) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("client.id", "quillon");
+    for &(name, value) in defaults {
+        config.set(name, value);
+    }
+    // The order in which two names of one property are applied is not defined.
+    if settings.properties.0.contains_key("queue.buffering.max.ms") {
+        config.remove("linger.ms");
+    }
+    config.extend(settings.properties.0.clone());
+    config.set("bootstrap.servers", &settings.brokers);
+    config.set_log_level(RDKafkaLogLevel::Debug);
+    config
+}
+
+pub(crate) fn consumer_config(settings: &Settings) -> ClientConfig {
+    let mut config = config(settings, CONSUMER);
+    // librdkafka commits the offsets that are stored: on a timer, and when a partition is revoked.
+    config.set("enable.auto.offset.store", "false");
+    config.set("group.id", &settings.group);
+    config
+}
+
+pub(crate) fn check_properties(settings: &Settings) -> Result<(), KafkaError> {
+    let native = config(settings, &[]).create_native_config();
+    native.map(drop).map_err(|error| settings.refused(error))
+}
+
+impl Settings {
+    pub(crate) fn refused(&self, error: ClientError) -> KafkaError {
+        let problem = match error {
+            // The error's own text has the value, which may be a password under a misspelt name.
+            ClientError::ClientConfig(_, problem, ..) => problem,
+            other => other.to_string(),
+        };
+        KafkaError::setting(&self.name, "properties", problem)
+    }
+
+    pub(crate) fn broker_error(&self, problem: String) -> KafkaError {
+        let transport = self.name.clone();
+        KafkaError::Broker { transport, problem }
+    }
+}
+
+/// Sends librdkafka's log to `tracing`.
+#[derive(Clone)]
+pub(crate) struct Log {
+    transport: String,
+    /// The cause of the latest failure to connect, which a timeout does not give.
+    trouble: Arc<Mutex<String>>,
+}
+
+impl Log {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self {
+            transport: settings.name.clone(),
+            trouble: Arc::default(),
+        }
+    }
+}
+
+impl ClientContext for Log {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
+        // Both clients get all the properties, and each would warn of those meant for the other.
+        let transport = &self.transport;
+        if level as u8 <= RDKafkaLogLevel::Warning as u8 && facility != "CONFWARN" {
+            tracing::warn!(target: "librdkafka", transport, facility, "{text}");
+        } else {
+            tracing::debug!(target: "librdkafka", transport, facility, "{text}");
+        }
+    }
+
+    fn error(&self, error: ClientError, reason: &str) {
+        tracing::debug!(target: "librdkafka", transport = self.transport, %error, "{reason}");
+        if error.rdkafka_error_code() != Some(Code::AllBrokersDown) {
+            *self.trouble.lock() = reason.into();
+        }
+    }
+}
+
+/// A record to produce.
+pub(crate) struct Outbound<'a> {
+    pub(crate) topic: &'a str,
+    pub(crate) partition: Option<i32>,
+    pub(crate) key: Option<&'a [u8]>,
+    pub(crate) payload: Option<&'a [u8]>,
+    pub(crate) headers: Vec<(&'a str, Option<&'a [u8]>)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Producer {
+    client: FutureProducer<Log>,
+    log: Log,
+    settings: Arc<Settings>,
+}
+
+impl Producer {
+    /// Connects, and checks that the brokers have each of `topics`, given with its setting's key.
+    pub(crate) async fn connect(
+        settings: &Arc<Settings>,
+        topics: Vec<(&'static str, String)>,
+    ) -> Result<Self, KafkaError> {
+        let settings = settings.clone();
+        let connect = tokio::task::spawn_blocking(move || {
+            let log = Log::new(&settings);
+            let client = config(&settings, PRODUCER)
+                .set("acks", "all")
+                .set(
+                    "message.timeout.ms",
+                    settings.broker_timeout.as_millis().to_string(),
+                )
+                .create_with_context(log.clone())
+                .map_err(|error| settings.refused(error))?;
+            let producer = Self {
+                client,
+                log,
+                settings,
+            };
+            let mut topics = topics.iter().filter(|(_, topic)| !topic.is_empty());
+            topics.try_for_each(|(key, topic)| producer.check_topic(key, topic))?;
+            Ok(producer)
+        });
+        connect
+            .await
+            .map_err(|error| KafkaError::Invalid(error.to_string()))?
+    }
+
+    fn check_topic(&self, key: &str, topic: &str) -> Result<(), KafkaError> {
+        let (settings, patience) = (&self.settings, self.settings.broker_timeout);
+        let metadata = self.client.client().fetch_metadata(Some(topic), patience);
+        let metadata = metadata.map_err(|error| {
+            let (brokers, trouble) = (&settings.brokers, self.log.trouble.lock());
+            let cause = if trouble.is_empty() {
+                error.to_string()
+            } else {
+                trouble.clone()
+            };
+            settings.broker_error(format!(
+                "had no answer from {brokers} within {patience:?}: {cause}"
+            ))
+        })?;
+        match metadata
+            .topics()
+            .first()
+            .and_then(|it| it.error())
+            .map(Code::from)
+        {
+            // It exists, and is about to have a leader.
+            None | Some(Code::LeaderNotAvailable) => Ok(()),
+            Some(code) => {
+                let problem = format!(
+                    "the brokers refuse {topic:?}: {code}; create the topic, and allow this client to use it"
+                );
+                Err(KafkaError::setting(&settings.name, key, problem))
+            }
+        }
+    }
+
+    /// Queues the record at the call, so that calls keep their order. The future ends when the
+    /// brokers acknowledge it, or after `broker-timeout`.
+    pub(crate) fn send(
+        &self,
+        outbound: &Outbound<'_>,
+    ) -> impl Future<Output = Result<(), TransportError>> + Send + use<> {
+        let add = |all: OwnedHeaders, &(key, value)| all.insert(Header::<&[u8]> { key, value });
+        let record = FutureRecord {
+            topic: outbound.topic,
+            partition: outbound.partition,
+            key: outbound.key,
+            payload: outbound.payload,
+            timestamp: None,
+            headers: Some(outbound.headers.iter().fold(OwnedHeaders::new(), add)),
+        };
+        let queued = self.client.send_result(record).map_err(|(error, _)| error);
+        // librdkafka's own timeout does not cover a request that is in flight.
+        acknowledged(
+            queued,
+            self.settings.broker_timeout + Duration::from_secs(2),
+        )
+    }
+}
+
+async fn acknowledged(
+    queued: Result<DeliveryFuture, ClientError>,
+    patience: Duration,
+) -> Result<(), TransportError> {
+    let failure = |cause: &dyn ToString, in_doubt| TransportError {
+        cause: cause.to_string(),
+        in_doubt,
+    };
+    let delivery = queued.map_err(|error| failure(&error, false))?;
+    match tokio::time::timeout(patience, delivery).await {
+        Ok(Ok(Ok(_))) => Ok(()),
+        Ok(Ok(Err((error, _)))) => {
+            let refused = matches!(
+                error.rdkafka_error_code(),
+                Some(
+                    Code::MessageSizeTooLarge
+                        | Code::TopicAuthorizationFailed
+                        | Code::UnknownTopic
+                        | Code::UnknownPartition
+                        | Code::InvalidRecord
+                )
+            );
+            Err(failure(&error, !refused))
+        }
+        _ => Err(failure(&"the brokers did not acknowledge it in time", true)),
+    }
+}

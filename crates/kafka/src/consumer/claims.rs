@@ -1,0 +1,261 @@
+//! Idempotency keys. A lane claims those of many records in one write, and records their ends in
+//! the background as fast as the store commits, so that no record waits for two commits of its own.
+//!
+//! A lane that waits for another's key holds none, so two lanes cannot wait for each other.
+
+use std::mem::take;
+use std::time::Duration;
+
+use hashbrown::{HashMap, HashSet};
+use parking_lot::Mutex;
+use quillon_core::Backoff;
+use quillon_persistence::store::{KeyState, KeyStore};
+use sha2::{Digest, Sha256};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+use uuid::Uuid;
+
+use super::feed::{Feed, Halted};
+use super::routing::Route;
+use crate::record::Batch;
+
+type Key = Vec<u8>;
+/// A record's place in its batch, and a handler's among the handlers.
+type Step = (usize, usize);
+
+/// What a handler's keys begin with; none if it needs no keys.
+pub(super) type Scope = Option<[u8; 16]>;
+
+pub(super) fn scope(group: &str, handler: &str) -> Scope {
+    // No handler id has a slash.
+    Sha256::digest(format!("{handler}/{group}"))
+        .first_chunk()
+        .copied()
+}
+
+/// A short id stays as it is, so that ids that rise stay close together in the store's index.
+fn key(scope: &[u8; 16], event_id: &str) -> Key {
+    match event_id.len() {
+        ..=100 => [scope, event_id.as_bytes()].concat(),
+        // No text has this byte.
+        _ => [&scope[..], &[0xff], &Sha256::digest(event_id)].concat(),
+    }
+}
+
+/// The keys of a run of records that ends before `end`.
+pub(super) struct Claims<'a> {
+    feed: &'a Feed,
+    owner: Uuid,
+    pub(super) end: usize,
+    /// None if the run needs no keys.
+    state: Option<Mutex<State>>,
+    news: Notify,
+}
+
+struct State {
+    held: HashMap<Step, Key>,
+    done: Vec<Key>,
+    released: Vec<Key>,
+    /// The offset that may be stored once `done` is written.
+    progress: Option<i64>,
+    /// When the leases were last asked for.
+    leased_at: Instant,
+    /// The store failed, or a key went to another member.
+    troubled: bool,
+    closed: bool,
+}
+
+impl<'a> Claims<'a> {
+    /// Claims the keys of the record at `start`, waiting if need be, and of as many after it as
+    /// are free. Handlers that have done a record are taken out of its route.
+    pub(super) async fn take(
+        feed: &'a Feed,
+        owner: Uuid,
+        scopes: &[Scope],
+        (batch, routes): (&Batch, &mut [Route<'_>]),
+        start: usize,
+    ) -> Result<Self, Halted> {
+        let (shared, lease) = (&feed.shared, feed.shared.settings.key_lease);
+        let mut claims = Self {
+            feed,
+            owner,
+            end: routes.len(),
+            state: None,
+            news: Notify::new(),
+        };
+        let backoff = Backoff::exponential(Duration::from_millis(10), Duration::from_secs(1));
+        let mut waits = 0_u32;
+        loop {
+            let most = if waits == 0 { routes.len() } else { start + 1 };
+            let (steps, keys);
+            (claims.end, steps, keys) = wanted(scopes, batch, &routes[..most], start);
+            if keys.is_empty() {
+                return Ok(claims);
+            }
+            let mut leased_at = Instant::now();
+            let claim = || {
+                leased_at = Instant::now();
+                shared.keys.claim(owner, keys.clone(), lease)
+            };
+            let states = feed.insist(claim).await?;
+            if let Some(busy) = states.iter().position(|&state| state == KeyState::Busy) {
+                claims.end = steps[busy].0;
+            }
+            let (mut held, mut surplus) = (HashMap::new(), Vec::new());
+            for (((record, handler), key), state) in steps.into_iter().zip(keys).zip(states) {
+                match state {
+                    KeyState::Claimed if record < claims.end => {
+                        drop(held.insert((record, handler), key))
+                    }
+                    KeyState::Claimed => surplus.push(key),
+                    KeyState::Done => routes[record].handlers.to_mut().retain(|&it| it != handler),
+                    KeyState::Busy => {}
+                }
+            }
+            claims.write(Vec::new(), surplus).await?;
+            if claims.end > start {
+                let (done, released) = (Vec::new(), Vec::new());
+                let state = State {
+                    held,
+                    done,
+                    released,
+                    progress: None,
+                    leased_at,
+                    troubled: false,
+                    closed: false,
+                };
+                claims.state = Some(state.into());
+                return Ok(claims);
+            }
+            feed.pause(backoff.delay(waits)).await?;
+            waits = waits.saturating_add(1);
+        }
+    }
+
+    /// The handler has succeeded with these records, or has failed for good.
+    pub(super) fn finish(&self, records: std::ops::Range<usize>, handler: usize, succeeded: bool) {
+        self.change(|state| {
+            let ended = if succeeded {
+                &mut state.done
+            } else {
+                &mut state.released
+            };
+            ended.extend(records.filter_map(|record| state.held.remove(&(record, handler))));
+        });
+    }
+
+    /// Every record below `offset` is handled or parked.
+    pub(super) fn advance(&self, offset: i64) {
+        if self.state.is_none() {
+            self.feed.advance(offset);
+        }
+        self.change(|state| state.progress = Some(offset));
+    }
+
+    /// Whether another record may be begun under these claims.
+    pub(super) fn are_sound(&self) -> bool {
+        let margin = self.feed.shared.settings.key_lease * 2 / 3;
+        let state = self.state.as_ref().map(Mutex::lock);
+        state.is_none_or(|state| !state.troubled && state.leased_at.elapsed() < margin)
+    }
+
+    /// Gives up the keys that were not used, and ends [`keep`](Self::keep).
+    pub(super) fn close(&self) {
+        self.change(|state| {
+            state.released.extend(take(&mut state.held).into_values());
+            state.closed = true;
+        });
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        if let Some(state) = &self.state {
+            change(&mut state.lock());
+            self.news.notify_one();
+        }
+    }
+
+    /// Writes down what has ended and renews the rest, until all is closed and written.
+    pub(super) async fn keep(&self) -> Result<(), Halted> {
+        let Some(state) = &self.state else {
+            return Ok(());
+        };
+        let (shared, lease) = (&self.feed.shared, self.feed.shared.settings.key_lease);
+        let mut renewal = state.lock().leased_at + lease / 3;
+        loop {
+            let _ = timeout_at(renewal, self.news.notified()).await;
+            let (done, released, progress, closed) = {
+                let state = &mut *state.lock();
+                (
+                    take(&mut state.done),
+                    take(&mut state.released),
+                    state.progress.take(),
+                    state.closed,
+                )
+            };
+            self.write(done, released).await?;
+            progress.inspect(|&offset| self.feed.advance(offset));
+            if closed {
+                return Ok(());
+            }
+            let now = Instant::now();
+            if now >= renewal {
+                let held = state.lock().held.values().cloned().collect();
+                let states = shared.keys.claim(self.owner, held, lease).await;
+                match states.is_ok_and(|all| all.iter().all(|&it| it == KeyState::Claimed)) {
+                    true => state.lock().leased_at = now,
+                    false => state.lock().troubled = true,
+                }
+                renewal = now + lease / 3;
+            }
+        }
+    }
+
+    async fn write(&self, done: Vec<Key>, released: Vec<Key>) -> Result<(), Halted> {
+        if done.is_empty() && released.is_empty() {
+            return Ok(());
+        }
+        let shared = &self.feed.shared;
+        let settle = || async {
+            let settled = shared.keys.settle(
+                self.owner,
+                done.clone(),
+                released.clone(),
+                shared.settings.key_ttl,
+            );
+            settled
+                .await
+                .inspect_err(|_| self.change(|state| state.troubled = true))
+        };
+        self.feed.insist(settle).await
+    }
+}
+
+/// The keys from `start` on, and where they end: before an event's second record, which must
+/// learn how the first went.
+fn wanted(
+    scopes: &[Scope],
+    batch: &Batch,
+    routes: &[Route<'_>],
+    start: usize,
+) -> (usize, Vec<Step>, Vec<Key>) {
+    let (mut steps, mut keys, mut events) = (Vec::new(), Vec::new(), HashSet::new());
+    for (record, route) in routes.iter().enumerate().skip(start) {
+        let mut keyed = route
+            .handlers
+            .iter()
+            .filter_map(|&it| Some((it, scopes[it].as_ref()?)))
+            .peekable();
+        if keyed.peek().is_none() {
+            continue;
+        }
+        let event_id = batch.get(record).event_id();
+        if !events.insert(event_id.clone()) {
+            return (record, steps, keys);
+        }
+        for (handler, scope) in keyed {
+            steps.push((record, handler));
+            keys.push(key(scope, &event_id));
+        }
+    }
+    (routes.len(), steps, keys)
+}

@@ -1,0 +1,148 @@
+//! What becomes of a record that failed for good: letters first, then the dead-letter topic.
+
+use jiff::Timestamp;
+use quillon_core::{ActorError, Encoded, Reason};
+use quillon_deadletters::{Header, Parked, Source};
+
+use super::Shared;
+use super::feed::{Feed, Halted};
+use super::ticket::Letter;
+use crate::Record;
+use crate::client::Outbound;
+use crate::record::header;
+
+/// The reason for one letter.
+pub(super) struct Verdict {
+    /// None if the record reached no handler.
+    pub(super) handler: Option<usize>,
+    pub(super) reason: Reason,
+    pub(super) error: ActorError,
+    pub(super) attempts: u32,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum NoHandler {
+    #[error("it has no type header; set the transport's `type-header` or `default-type`")]
+    Untyped,
+    #[error(
+        "no handler that it is for takes the type {0:?}; add one, or list the type in `ignore-types`"
+    )]
+    UnknownType(String),
+}
+
+impl Verdict {
+    pub(super) fn unknown(record: Record<'_>) -> Self {
+        let error = match record.event_type() {
+            name if name.is_empty() => NoHandler::Untyped,
+            name => NoHandler::UnknownType(name.into()),
+        };
+        Self {
+            handler: None,
+            reason: Reason::Undecodable,
+            error: error.into(),
+            attempts: 1,
+        }
+    }
+
+    fn handler_id<'a>(&self, shared: &'a Shared) -> Option<&'a str> {
+        Some(&shared.routing.handlers[self.handler?].id)
+    }
+}
+
+/// `Ok` means that the offset may pass the record. `replayed` are the letters that it is a replay of.
+pub(super) async fn park(
+    feed: &Feed,
+    record: Record<'_>,
+    replayed: &[Letter],
+    verdicts: &[Verdict],
+) -> Result<(), Halted> {
+    let shared = &*feed.shared;
+    for verdict in verdicts {
+        let (letter, handler) = (letter(shared, record, verdict), verdict.handler_id(shared));
+        let returning = replayed
+            .iter()
+            .filter(|it| handler.is_none_or(|id| it.is_for(id)));
+        let mut letters = Vec::from_iter(returning.map(|it| letter.clone().replay_of(it.replay())));
+        if letters.is_empty() {
+            letters.push(letter);
+        }
+        for letter in letters {
+            feed.insist(|| shared.queue.park(letter.clone())).await?;
+        }
+    }
+    if !shared.settings.dead_letter_topic.is_empty() {
+        futures::future::join_all(verdicts.iter().map(|it| copy(shared, record, it))).await;
+    }
+    Ok(())
+}
+
+fn letter(shared: &Shared, record: Record<'_>, verdict: &Verdict) -> Parked {
+    let header = |(name, value): (&str, Option<&[u8]>)| Header {
+        name: name.into(),
+        value: value.map(Into::into),
+    };
+    let source = Source {
+        position: record.position(),
+        transport: Some(shared.settings.name.clone()),
+        handler: verdict.handler_id(shared).map(Into::into),
+        event_id: Some(record.event_id().into()),
+        key: record.key().map(Into::into),
+        tombstone: record.payload().is_none(),
+        headers: record.headers().map(header).collect(),
+    };
+    let recipient = verdict
+        .handler
+        .map_or(&shared.path, |it| shared.parents[it].path());
+    let payload = Encoded::raw(
+        record.event_type().into_owned(),
+        record.payload().unwrap_or_default(),
+    );
+    let letter = Parked::new(recipient, verdict.reason, payload, source)
+        .error(verdict.error.type_name(), &verdict.error)
+        .attempts(verdict.attempts);
+    // W3C Trace Context: version, trace id, parent id, flags.
+    let parent = record
+        .parse_header::<String>("traceparent")
+        .unwrap_or_default();
+    match parent.split('-').nth(1) {
+        Some(trace_id) => letter.trace_id(trace_id),
+        None => letter,
+    }
+}
+
+/// The error's text stays out of the headers, since no sanitizer has seen it.
+async fn copy(shared: &Shared, record: Record<'_>, verdict: &Verdict) {
+    let (at, position) = (Timestamp::now().to_string(), record.position());
+    let handler = verdict.handler_id(shared).unwrap_or_default();
+    let values = [
+        verdict.reason.as_str(),
+        verdict.error.type_name(),
+        &at,
+        handler,
+        &position,
+    ];
+    let failure = header::FAILURE
+        .into_iter()
+        .zip(values.map(|it| Some(it.as_bytes())));
+    let own = record
+        .headers()
+        .filter(|(name, _)| !header::is_transient(name));
+    let topic = &shared.settings.dead_letter_topic;
+    let sent = shared.producer.send(&Outbound {
+        topic,
+        partition: None,
+        key: record.key(),
+        payload: record.payload(),
+        headers: own.chain(failure).collect(),
+    });
+    if let Err(error) = sent.await {
+        let (transport, cause) = (&shared.settings.name, error.cause);
+        tracing::error!(
+            transport,
+            topic,
+            position,
+            cause,
+            "a letter is parked, but its copy did not reach the dead-letter topic"
+        );
+    }
+}

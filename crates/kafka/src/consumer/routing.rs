@@ -1,0 +1,141 @@
+//! Which handlers a record is for.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::host::Registered;
+use super::ticket::{Letter, Signer, Ticket};
+use crate::options::{Settings, name_problem};
+use crate::record::header;
+use crate::{KafkaError, Record};
+
+pub(super) struct Routing {
+    settings: Arc<Settings>,
+    pub(super) handlers: Vec<Registered>,
+    /// Places in `handlers`. An ignored type has none.
+    by_type: HashMap<Vec<u8>, Vec<usize>>,
+    pub(super) signer: Signer,
+}
+
+/// What is to be done with one record.
+#[derive(Default)]
+pub(super) struct Route<'a> {
+    /// The handlers that are still to run.
+    pub(super) handlers: Cow<'a, [usize]>,
+    /// It should have had a handler, and has none.
+    pub(super) unknown: bool,
+    /// The letters that it is a replay of.
+    pub(super) letters: Vec<Letter>,
+}
+
+impl Routing {
+    pub(super) fn new(
+        settings: &Arc<Settings>,
+        handlers: Vec<Registered>,
+        secret: Vec<u8>,
+    ) -> Result<Self, KafkaError> {
+        let refuse = |problem: String| {
+            KafkaError::Invalid(format!("the consumer of {:?}: {problem}", settings.name))
+        };
+        if handlers.is_empty() {
+            return Err(refuse(
+                "it has no handler, and would park every message; add one".into(),
+            ));
+        }
+        let mut by_type = HashMap::<_, Vec<_>>::new();
+        for (
+            place,
+            Registered {
+                id, event_types, ..
+            },
+        ) in handlers.iter().enumerate()
+        {
+            if let Some(problem) = name_problem(id) {
+                return Err(refuse(format!("the handler id {problem}")));
+            } else if handlers[..place].iter().any(|earlier| earlier.id == *id) {
+                return Err(refuse(format!(
+                    "two handlers have the id {id:?}; give each its own"
+                )));
+            } else if event_types.is_empty() || event_types.contains(&String::new()) {
+                return Err(refuse(format!(
+                    "the handler {id:?} needs the names of its event types; for records with none, set `default-type`"
+                )));
+            }
+            for name in event_types {
+                if settings.ignore_types.contains(name) {
+                    return Err(refuse(format!(
+                        "the handler {id:?} takes {name:?}, which is in `ignore-types`"
+                    )));
+                }
+                let places = by_type.entry(name.clone().into()).or_default();
+                places.push(place);
+                places.dedup();
+            }
+        }
+        by_type.extend(
+            settings
+                .ignore_types
+                .iter()
+                .map(|name| (name.clone().into(), Vec::new())),
+        );
+        Ok(Self {
+            settings: settings.clone(),
+            handlers,
+            by_type,
+            signer: Signer::new(&secret),
+        })
+    }
+
+    pub(super) fn of_type(&self, record: Record<'_>) -> Option<&[usize]> {
+        self.by_type.get(record.type_bytes()).map(Vec::as_slice)
+    }
+
+    pub(super) fn route(&self, record: Record<'_>) -> Route<'_> {
+        let known = self.of_type(record);
+        let mut route = Route {
+            handlers: known.unwrap_or_default().into(),
+            unknown: known.is_none(),
+            letters: Vec::new(),
+        };
+        let is_ours = |ticket: &Ticket| ticket.group == self.settings.group;
+        match Ticket::read(record, header::TARGET) {
+            // Another group's secret is not known here.
+            Some(target) if !is_ours(&target) => return Route::default(),
+            Some(target) if self.verify(header::TARGET, &target, record) => {
+                let is_target = |&place: &usize| {
+                    target
+                        .letters
+                        .iter()
+                        .any(|it| it.is_for(&self.handlers[place].id))
+                };
+                route.handlers.to_mut().retain(is_target);
+                // The member that replayed it may be of a build that has the handler.
+                route.unknown = route.handlers.is_empty();
+                route.letters = target.letters;
+            }
+            _ => {
+                let ticket = Ticket::read(record, header::LETTERS).filter(is_ours);
+                if let Some(ticket) = ticket.filter(|it| self.verify(header::LETTERS, it, record)) {
+                    route.letters = ticket.letters;
+                }
+            }
+        }
+        route
+    }
+
+    fn verify(&self, header: &str, ticket: &Ticket, record: Record<'_>) -> bool {
+        let valid = self.signer.verify(header, ticket, record);
+        if !valid {
+            let (transport, position) = (&self.settings.name, record.position());
+            tracing::warn!(
+                transport,
+                position,
+                header,
+                "a replay header has a wrong signature, so its message is an ordinary one"
+            );
+        }
+        valid
+    }
+}
