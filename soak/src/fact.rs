@@ -48,7 +48,7 @@ impl Fact {
     }
 }
 
-/// Ends the worker. A panic would not do, since supervision would catch it.
+/// Ends the process. A panic would not do, since supervision would catch it.
 pub(crate) fn violation(what: impl Display) -> ! {
     eprintln!("violation: {what}");
     std::process::exit(1)

@@ -48,20 +48,23 @@ fn duration(text: &str) -> Result<Duration, jiff::Error> {
 }
 
 #[tokio::main(worker_threads = 4)]
-async fn main() -> anyhow::Result<()> {
-    let options = Options::parse();
-    let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    match options.role {
-        None => driver::run(options.duration, seed, options.rate).await,
+async fn main() {
+    let Options {
+        duration,
+        seed,
+        rate,
+        role,
+    } = Options::parse();
+    let seed = seed.unwrap_or_else(|| fastrand::u32(..).into());
+    let result = match role {
+        None => driver::run(duration, seed, rate).await,
         Some(Role::Worker {
             database,
             round,
             fills,
-        }) => {
-            let result = worker::run(&database, round, fills, seed, options.rate).await;
-            result.unwrap_or_else(|error| fact::violation(format_args!("{error:#}")));
-            // At once, so that nothing which shutdown left unwritten can still be written.
-            std::process::exit(0)
-        }
-    }
+        }) => worker::run(&database, round, fills, seed, rate).await,
+    };
+    result.unwrap_or_else(|error| fact::violation(format_args!("{error:#}")));
+    // At once, so that nothing which a worker's shutdown left unwritten can still be written.
+    std::process::exit(0)
 }

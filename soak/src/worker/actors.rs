@@ -186,7 +186,7 @@ impl EventSourced for Account {
     }
 
     fn snapshots(&self) -> Snapshots {
-        Snapshots::every(50)
+        Snapshots::every(10)
     }
 }
 

@@ -150,6 +150,9 @@ impl Ledger {
         books.count(&format!("reason {}", letter.reason()));
         match letter.replay() {
             Some(replay) => books.end_replay(job, replay, "replays failed"),
+            None if !books.open.contains_key(&job) => {
+                violation(format_args!("job {job} had already ended: {letter:?}"))
+            }
             None => {
                 books.end(job, "dead-lettered");
                 books.keep(letter.id(), job, Some(0));

@@ -150,7 +150,7 @@ async fn start(file: &Path, database: Option<&Database>, rate: u32) -> Result<Ac
 /// Stops lanes in each of the three ways, and spawns them again.
 async fn stop_lanes(site: &Site, mut rng: Rng) -> Result<()> {
     while site.is_running() {
-        sleep(Duration::from_millis(rng.u64(..400))).await;
+        sleep(Duration::from_millis(rng.u64(..150))).await;
         let lane = &site.lanes[rng.usize(..site.lanes.len())];
         // The notices for its watches would end with it.
         if lane.kind == Kind::Foreman {
