@@ -325,6 +325,8 @@ impl<A: EventSourced> Actor for Persistent<A> {
             }
             resume_unwind(panic);
         }
+        // A stop that cuts the snapshot short must not make a letter of a command that is done.
+        ctx.acknowledge();
         if (snapshot
             || self
                 .behaviour

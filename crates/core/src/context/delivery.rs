@@ -68,6 +68,13 @@ impl<A: Actor> Context<A> {
         }
     }
 
+    /// Counts the current message as handled now, for a handler that has more to do afterwards.
+    /// If it then fails or is cut short, the message is not retried and makes no dead letter.
+    /// From here on the context has no current message, as in a hook.
+    pub fn acknowledge(&mut self) {
+        self.finish();
+    }
+
     /// Drops the copy of the message, and returns its meta.
     #[inline]
     fn let_go(&mut self) -> Meta {

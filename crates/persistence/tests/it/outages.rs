@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use quillon_core::*;
 use quillon_persistence::*;
 
@@ -70,4 +72,22 @@ async fn only_a_commit_that_stays_unanswered_is_in_doubt() {
     assert!(letters.recv().await.unwrap().unwrap().in_doubt());
     disk.conditions.lock().lost_answers = 0;
     assert_eq!(note(&actor, &[3]).await.unwrap(), [2, 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_during_a_snapshot_makes_no_letter_of_the_committed_command() {
+    for by_shutdown in [false, true] {
+        let (disk, system) = Disk::start();
+        disk.conditions.lock().snapshot_time = Duration::from_secs(3_600);
+        let actor = notebook(&system, "a", Snapshots::every(1));
+        assert_eq!(note(&actor, &[1]).await.unwrap(), [1]);
+        if by_shutdown {
+            let _ = system.terminate().await;
+        } else {
+            actor.stop_within(Duration::from_millis(1)).await;
+        }
+        actor.terminated().await;
+        assert_eq!(system.stats().dead_letters_total(), 0);
+        assert_eq!(disk.head("a").await, 1);
+    }
 }

@@ -100,6 +100,7 @@ pub(crate) struct Conditions {
     /// This many appends fail after they reach the journal.
     pub(crate) lost_answers: usize,
     pub(crate) commit_time: Duration,
+    pub(crate) snapshot_time: Duration,
     pub(crate) commits: usize,
     pub(crate) events_read: usize,
 }
@@ -189,6 +190,10 @@ impl JournalStore for Disk {
     }
 
     async fn save_snapshot(&self, id: &str, snapshot: Snapshot) -> Result<(), StoreError> {
+        let snapshot_time = self.conditions.lock().snapshot_time;
+        if !snapshot_time.is_zero() {
+            tokio::time::sleep(snapshot_time).await;
+        }
         self.up()?.save_snapshot(id, snapshot).await
     }
 

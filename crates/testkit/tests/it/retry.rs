@@ -98,3 +98,34 @@ async fn keep_failed_keeps_the_message_and_a_restart_gives_fresh_state() {
     assert_eq!(letter.with(|it: &Job| it.id), Some(1));
     assert_eq!(actor.ask(job(2, 0)).await.unwrap(), 1);
 }
+
+/// Does its work, says so, and then fails.
+struct Untidy(Recipient<u32>);
+
+impl Actor for Untidy {
+    type Message = u32;
+
+    async fn handle(&mut self, id: u32, ctx: &mut Context<Self>) -> ActorResult {
+        self.0.tell(id);
+        ctx.acknowledge();
+        Err("could not tidy up".into())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_after_an_acknowledgement_restarts_the_actor_and_spares_the_message() {
+    let kit = TestKit::new();
+    let tries = kit.probe();
+    let (to, options) = (
+        tries.recipient(),
+        SpawnOptions::new().retry(Retry::fixed(3, ms(10))),
+    );
+    let actor = kit
+        .spawn_with("untidy", options, move || Untidy(to.clone()))
+        .unwrap();
+    actor.tell(1);
+    actor.tell(2);
+    tries.expect_all([1, 2]).await;
+    kit.expect_no_dead_letters().await;
+    assert_eq!(kit.stats().restarted, 2);
+}
