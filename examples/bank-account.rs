@@ -19,7 +19,7 @@ enum Command {
 /// The balance in cents.
 type Answer = Result<u64, Refusal>;
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
 enum Refusal {
     #[error("only {0} cents are left")]
     Overdrawn(u64),

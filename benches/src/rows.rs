@@ -223,5 +223,22 @@ pub(crate) fn all() -> Vec<Row> {
             row("postgres-recovery", "ns", 500_000, vec![standalone!("quillon", postgres::recovery)]),
         ]);
     }
+    #[cfg(feature = "cluster")]
+    if crate::workloads::cluster::url().is_some() {
+        use crate::workloads::cluster;
+        rows.extend([
+            row("remote-tell", "ns", 1_000_000, vec![
+                standalone!("quillon", cluster::tell),
+                standalone!("quillon-sharded", cluster::tell_sharded),
+                standalone!("bare-nats", cluster::bare_tell),
+                standalone!("bare-nats-no-subscriber", cluster::bare_publish),
+            ]),
+            row("remote-ask", "ns", 10_000, vec![
+                standalone!("quillon", cluster::ask),
+                standalone!("quillon-sharded", cluster::ask_sharded),
+                standalone!("bare-nats", cluster::bare_ask),
+            ]),
+        ]);
+    }
     rows
 }

@@ -2,8 +2,7 @@
 
 mod bench;
 mod checks;
-mod process;
-mod servers;
+mod demo;
 
 use std::{
     ffi::OsString,
@@ -13,6 +12,7 @@ use std::{
 
 use anyhow::Result;
 use clap::Parser;
+use xtask::{process, servers};
 
 use crate::servers::Servers;
 
@@ -30,6 +30,8 @@ enum Chore {
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
+    /// Start PostgreSQL, NATS and three nodes of the cluster example, until Ctrl-C.
+    ClusterDemo,
     /// Print the Debian packages that the tests and lints need and this machine lacks.
     MissingPackages,
     /// Time Quillon beside tokio channels, actix, ractor and kameo.
@@ -68,6 +70,7 @@ fn run(chore: Chore) -> Result<()> {
         Chore::WithServers { command } => {
             Servers::start()?.run(Command::new(&command[0]).args(&command[1..]))
         }
+        Chore::ClusterDemo => demo::run(),
         Chore::MissingPackages => {
             servers::missing_packages().for_each(|package| println!("{package}"));
             Ok(())

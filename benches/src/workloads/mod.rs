@@ -1,6 +1,8 @@
 //! The workloads, each written once for every framework. Each checks that its work was done.
 
 pub(crate) mod asking;
+#[cfg(feature = "cluster")]
+pub(crate) mod cluster;
 pub(crate) mod dead_letters;
 pub(crate) mod features;
 pub(crate) mod journal;

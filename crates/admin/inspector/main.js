@@ -2,6 +2,7 @@
 
 import * as actors from "./actors.js";
 import { Refusal, explain, hasToken, isAbort, json, setToken } from "./api.js";
+import * as cluster from "./cluster.js";
 import { byId, fill, roving, typed } from "./dom.js";
 import * as letters from "./letters.js";
 import { showQueue } from "./summary.js";
@@ -11,6 +12,7 @@ const POLL_MILLISECONDS = 2_000;
 const views = {
   letters: letters.refresh,
   actors: actors.refresh,
+  cluster: cluster.refresh,
   config: async () => fill(byId("config"), JSON.stringify(await json("config"), null, 2)),
 };
 /** @typedef {keyof typeof views} View */
@@ -67,7 +69,7 @@ async function poll() {
   const began = performance.now();
   if (current && !document.hidden) {
     try {
-      await Promise.all([refreshOverview(), current === "actors" && actors.refresh()]);
+      await Promise.all([refreshOverview(), (current === "actors" || current === "cluster") && views[current]()]);
       if (pollFailed) showProblem("");
       pollFailed = false;
     } catch (error) {

@@ -25,7 +25,7 @@ pub(crate) fn router() -> Router {
     let files = files! {
         "image/svg+xml": "icon.svg";
         "text/css; charset=utf-8": "theme.css", "layout.css";
-        "text/javascript; charset=utf-8": "actions.js", "actors.js", "api.js", "detail.js", "dom.js",
+        "text/javascript; charset=utf-8": "actions.js", "actors.js", "api.js", "cluster.js", "detail.js", "dom.js",
             "format.js", "letters.js", "main.js", "summary.js";
     };
     files

@@ -17,6 +17,7 @@ mod server;
 mod token;
 pub mod wire;
 
+pub use api::ClusterView;
 pub use axum;
 pub use error::AdminError;
 pub use options::AdminOptions;

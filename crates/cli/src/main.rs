@@ -1,5 +1,6 @@
 //! The `quillon` command.
 
+mod cluster;
 mod config;
 mod dlq;
 
@@ -23,6 +24,8 @@ struct Cli {
 enum Command {
     /// Find, replay and purge dead letters
     Dlq(Box<dlq::Dlq>),
+    /// Show a cluster's members, and the shards that each holds
+    Cluster(cluster::Cluster),
     /// Check or show a HOCON configuration file
     #[command(subcommand)]
     Config(config::Command),
@@ -39,6 +42,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Dlq(command) => command.run(),
+        Command::Cluster(command) => command.run(),
         Command::Config(command) => command.run(),
         Command::Completions { shell } => completions(shell),
     };

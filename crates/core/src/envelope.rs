@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::ActorPath;
 use crate::ask::{AskTicket, HeldAsk};
 use crate::cell::Node;
 use crate::dead_letter::{Loss, Replayed};
@@ -101,8 +102,12 @@ impl Meta {
         }
     }
 
-    pub(crate) fn sender_node(&self) -> Option<&Node> {
-        self.ticket()?.sender_node()
+    /// The sender's path, be it here, on another node, or recorded in a letter.
+    pub(crate) fn sender_path(&self) -> Option<&ActorPath> {
+        let ticket = self.ticket()?;
+        let here = ticket.sender_node().map(Node::path);
+        here.or_else(|| ticket.remote_sender())
+            .or_else(|| ticket.replayed()?.sender.as_ref())
     }
 
     pub(crate) fn replayed(&self) -> Option<&Replayed> {
@@ -141,6 +146,10 @@ pub(crate) trait Ticket: Send + Sync + 'static {
 
     fn sender_node(&self) -> Option<&Node> {
         self.inner()?.sender_node()
+    }
+
+    fn remote_sender(&self) -> Option<&ActorPath> {
+        self.inner()?.remote_sender()
     }
 
     fn admission(&self) -> Admission {

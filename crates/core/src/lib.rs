@@ -15,11 +15,14 @@ mod entities;
 mod envelope;
 mod error;
 mod fan_out;
+mod lease;
 mod life;
 mod observe;
 mod options;
 mod path;
 mod refs;
+#[doc(hidden)]
+pub mod remote;
 mod router;
 mod sample;
 mod schedule;
@@ -38,6 +41,7 @@ pub use dead_letter::{
 pub use durable::{Codec, Durable, DurableError, DurableType, Encoded, Registry};
 pub use entities::Entities;
 pub use error::ActorError;
+pub use lease::Lease;
 pub use life::ActorFailed;
 pub use options::{
     Backoff, Deployment, Directive, Mailbox, Retry, SpawnOptions, Strategy, Supervision,

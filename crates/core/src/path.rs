@@ -56,7 +56,28 @@ impl ActorPath {
 
     /// The system's name, if the path has one.
     pub fn system(&self) -> Option<&str> {
-        split(&self.0).0
+        split(&self.0).0?.split('@').next()
+    }
+
+    /// The node of a cluster that it names, as `quillon://orders@node-b/user/checkout` does.
+    pub fn node(&self) -> Option<&str> {
+        Some(split(&self.0).0?.split_once('@')?.1)
+    }
+
+    /// The same path on that node.
+    pub fn on_node(&self, node: &str) -> Self {
+        let system = self.system().unwrap_or_default();
+        Self([SCHEME, system, "@", node, self.local()].concat().into())
+    }
+
+    /// The shortest form that means the same within its system: [`local`](Self::local), unless it
+    /// names a node.
+    pub fn short(&self) -> &str {
+        self.node().map_or(self.local(), |_| &self.0)
+    }
+
+    pub(crate) fn parent(&self) -> Self {
+        Self(self.0.rsplit_once('/').unwrap_or_default().0.into())
     }
 
     /// The path within its system, such as `/user/checkout`.

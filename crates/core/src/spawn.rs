@@ -98,6 +98,7 @@ fn settle<M>(
         deployment,
         priority,
         copy,
+        ..
     } = options;
     let system = &family.system.0;
     let deployment = system
@@ -122,6 +123,7 @@ fn settle<M>(
             priority,
             dead_letter_drops: deployment.mailbox.dead_letters_drops(),
             shed,
+            relay: None,
         })
     });
     let extras = (copy.is_some() || deployment.stash_capacity.is_some() || is_entity).then(|| {

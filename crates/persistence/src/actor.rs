@@ -5,10 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use futures::future::{OptionFuture, join};
-use quillon_core::{Actor, ActorError, ActorResult, Context, Durable, Encoded, Terminated};
+use quillon_core::{Actor, ActorError, ActorResult, Context, Durable, Encoded, Lease, Terminated};
 
 use crate::journal::check_name;
-use crate::store::{NewEvent, Page, Snapshot};
+use crate::store::{Append, NewEvent, Page, Snapshot};
 use crate::{Effect, Journal, JournalError, PersistenceExt, Snapshots};
 
 /// An actor whose state is the sum of its events. [`Persistent::new`] makes it an [`Actor`].
@@ -123,6 +123,7 @@ pub struct Persistent<A: EventSourced> {
     /// Present only while `state` is known to hold every committed event.
     in_step: Option<Journal>,
     has_recovered: bool,
+    lease: Option<Lease>,
 }
 
 impl<A: EventSourced> Persistent<A> {
@@ -137,6 +138,7 @@ impl<A: EventSourced> Persistent<A> {
             snapshot_at: 0,
             in_step: None,
             has_recovered: false,
+            lease: None,
         }
     }
 
@@ -205,6 +207,7 @@ impl<A: EventSourced> Persistent<A> {
         ctx: &mut Context<Self>,
     ) -> Result<Result<Journal, JournalError>, ActorError> {
         let journal = ctx.system().journal();
+        self.lease = ctx.lease();
         match self.catch_up(&journal).await {
             Ok(()) => {}
             Err(outage @ JournalError::Unavailable(_)) => return Ok(Err(outage)),
@@ -294,12 +297,13 @@ impl<A: EventSourced> Actor for Persistent<A> {
         let journal = self.in_step.take().expect("the actor has recovered");
         let writes = !encoded.is_empty();
         if writes {
-            match journal
-                .append(self.id.clone(), self.sequence, encoded)
-                .await
-            {
+            let mut append = Append::new(self.id.clone(), self.sequence, encoded);
+            append.lease = self.lease.clone();
+            match journal.commit(append).await {
                 Ok(_) => {}
-                Err(conflict @ JournalError::Conflict { .. }) => return Err(stop(conflict, ctx)),
+                Err(rival @ (JournalError::Conflict { .. } | JournalError::Fenced { .. })) => {
+                    return Err(stop(rival, ctx));
+                }
                 Err(error) => {
                     let in_doubt = error.in_doubt();
                     self.in_step = Some(journal).filter(|_| !in_doubt);

@@ -18,6 +18,8 @@ pub enum JournalError {
         expected: u64,
         actual: u64,
     },
+    #[error("{persistence_id:?} was not written: this node's lease has passed to another")]
+    Fenced { persistence_id: String },
     #[error(
         "event {sequence} of {persistence_id:?} is missing from the journal; restore it, and delete \
          only events that a snapshot covers and every projection has read"

@@ -172,7 +172,12 @@ impl Journal {
         expected: u64,
         events: Vec<NewEvent>,
     ) -> Result<u64, JournalError> {
-        let mut append = Append::new(persistence_id, expected, events);
+        self.commit(Append::new(persistence_id, expected, events))
+            .await
+    }
+
+    pub(crate) async fn commit(&self, mut append: Append) -> Result<u64, JournalError> {
+        let expected = append.expected;
         check(&mut append)?;
         let (id, count) = (append.persistence_id.clone(), append.events.len() as u64);
         if count == 0 {
@@ -188,6 +193,9 @@ impl Journal {
             .map_err(|_| closed(false))?;
         match answered.await.map_err(|_| closed(true))?? {
             Appended::Written => Ok(expected + count),
+            Appended::Fenced => Err(JournalError::Fenced {
+                persistence_id: id.to_string(),
+            }),
             Appended::Conflict { head } => Err(JournalError::Conflict {
                 persistence_id: id.to_string(),
                 expected,

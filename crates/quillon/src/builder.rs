@@ -133,7 +133,15 @@ impl SystemBuilder {
         self
     }
 
-    /// Lets dead letters of this type be stored and replayed. Register an actor's whole `Message` type.
+    /// Sets how the system joins a cluster.
+    #[cfg(feature = "cluster")]
+    pub fn cluster(mut self, options: quillon_cluster::ClusterOptions) -> Self {
+        self.settings.cluster = options.or(self.settings.cluster);
+        self
+    }
+
+    /// Lets messages of this type be stored as dead letters, replayed, and sent to other nodes.
+    /// Register an actor's whole `Message` type.
     pub fn register<T: Durable>(mut self) -> Self {
         self.registry = self
             .registry
@@ -169,6 +177,13 @@ impl SystemBuilder {
             quillon_admin::Wiring::bind(settings.admin, config).await?
         };
 
+        #[cfg(feature = "cluster")]
+        let cluster = {
+            let (journal, store) = (&settings.journal, self.journal_store.clone());
+            crate::clustering::prepare(&self.name, settings.cluster, journal, store, &registry)
+                .await?
+        };
+
         let database = Arc::new(LazyDatabase::new(&self.name, settings.journal));
         let (options, mut store) = (settings.dead_letters, self.letter_store);
         let persistent = options.get_store() == Store::Persistent;
@@ -199,6 +214,10 @@ impl SystemBuilder {
         system.set_extension(config);
         // Makes the registry now, so that two threads cannot each make one.
         system.metrics();
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = cluster {
+            cluster.join(&system).await?;
+        }
         #[cfg(feature = "admin")]
         admin.attach(&system)?;
         Ok(system)
@@ -228,6 +247,10 @@ pub enum StartError {
     /// A Kafka transport refused its settings.
     #[error(transparent)]
     Kafka(#[from] KafkaError),
+    /// The node could not join its cluster.
+    #[cfg(feature = "cluster")]
+    #[error(transparent)]
+    Cluster(#[from] quillon_cluster::ClusterError),
     /// The actor runtime refused its name or settings.
     #[error(transparent)]
     System(#[from] SystemError),

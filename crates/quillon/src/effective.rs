@@ -46,6 +46,23 @@ impl Settings {
                 "read-only": self.admin.get_read_only(),
             });
         }
+        #[cfg(feature = "cluster")]
+        {
+            let cluster = &self.cluster;
+            json["cluster"] = json!({
+                "url": cluster.get_url().unwrap_or_default(),
+                "credentials-file": cluster.get_credentials_file().map(|it| it.to_string_lossy()).unwrap_or_default(),
+                "ca-file": cluster.get_ca_file().map(|it| it.to_string_lossy()).unwrap_or_default(),
+                "node-name": cluster.get_node_name().unwrap_or_default(),
+                "host": cluster.get_host(),
+                "lease": cluster.get_lease(),
+                "ack-timeout": cluster.get_ack_timeout(),
+                "hand-over-timeout": cluster.get_hand_over_timeout(),
+                "buffer-size": cluster.get_buffer_size(),
+                "buffer-timeout": cluster.get_buffer_timeout(),
+                "max-message-size": cluster.get_max_message_size(),
+            });
+        }
         tidy(&mut json);
         json
     }

@@ -37,10 +37,13 @@
 //! | `admin` | no | HTTP endpoints for metrics, health and the dead-letter queue |
 //! | `postgres` | no | the journal and the dead letters on PostgreSQL |
 //! | `kafka` | no | Kafka consumers and the outbox relay |
+//! | `cluster` | no | remote refs, singletons and sharding across nodes; turns on `postgres` |
 //! | `bincode` | no | [`Codec::Bincode`] |
 //! | `testkit` | no | probes, virtual time and leak checks, as `quillon::testkit` |
 
 mod builder;
+#[cfg(feature = "cluster")]
+mod clustering;
 mod database;
 mod effective;
 mod journal;
@@ -56,6 +59,8 @@ pub use jiff::Timestamp;
 pub use journal::JournalOptions;
 #[cfg(feature = "admin")]
 pub use quillon_admin as admin;
+#[cfg(feature = "cluster")]
+pub use quillon_cluster as cluster;
 pub use quillon_config::{ByteSize, Config, ConfigError};
 pub use quillon_core::*;
 pub use quillon_deadletters as dead_letters;
@@ -75,6 +80,8 @@ pub use uuid::Uuid;
 pub mod prelude {
     #[cfg(feature = "admin")]
     pub use crate::admin::{AdminExt, AdminOptions};
+    #[cfg(feature = "cluster")]
+    pub use crate::cluster::{ClusterExt, ClusterOptions};
     pub use crate::dead_letters::{
         DeadLetterOptions, DeadLettersExt, EntryPayload, Filter, Replay, ReplayOptions, Status,
         Store,

@@ -65,3 +65,6 @@ mod readme {}
 #[cfg(feature = "kafka")]
 #[doc = include_str!("../../../docs/kafka.md")]
 mod kafka {}
+
+#[doc = include_str!("../../../docs/cluster.md")]
+mod cluster {}

@@ -23,6 +23,9 @@ pub struct Settings {
     pub admin: quillon_admin::AdminOptions,
     /// `quillon.kafka`.
     pub kafka: KafkaOptions,
+    /// `quillon.cluster`.
+    #[cfg(feature = "cluster")]
+    pub cluster: quillon_cluster::ClusterOptions,
     /// `quillon.projections`.
     pub projections: ProjectionOptions,
 }
@@ -48,7 +51,14 @@ impl Settings {
             "quillon",
             &[
                 SystemOptions::KEYS,
-                &["dead-letters", "journal", "kafka", "projections", "admin"],
+                &[
+                    "dead-letters",
+                    "journal",
+                    "kafka",
+                    "projections",
+                    "admin",
+                    "cluster",
+                ],
             ]
             .concat(),
         )?;
@@ -60,7 +70,17 @@ impl Settings {
             let problem = "the admin server is not built in; enable Quillon's `admin` feature";
             return Err(config.error_at("quillon.admin.listen", problem));
         }
+        #[cfg(not(feature = "cluster"))]
+        if config
+            .get::<String>("quillon.cluster.url")?
+            .is_some_and(|it| !it.is_empty())
+        {
+            let problem = "the cluster is not built in; enable Quillon's `cluster` feature";
+            return Err(config.error_at("quillon.cluster.url", problem));
+        }
         Ok(Self {
+            #[cfg(feature = "cluster")]
+            cluster: config.get("quillon.cluster")?.unwrap_or_default(),
             #[cfg(feature = "admin")]
             admin: config.get("quillon.admin")?.unwrap_or_default(),
             system: config.get("quillon")?.unwrap_or_default(),
@@ -81,6 +101,8 @@ impl Settings {
             #[cfg(feature = "admin")]
             admin: self.admin.or(fallback.admin),
             kafka: self.kafka.or(fallback.kafka),
+            #[cfg(feature = "cluster")]
+            cluster: self.cluster.or(fallback.cluster),
             projections: self.projections.or(fallback.projections),
         }
     }
@@ -92,6 +114,8 @@ impl Settings {
         self.admin.check()?;
         self.journal.check()?;
         self.kafka.check()?;
+        #[cfg(feature = "cluster")]
+        self.cluster.check()?;
         check_table("journal", self.journal.get_table())?;
         check_table("dead-letters", self.dead_letters.get_table())?;
         Ok(self.dead_letters.validate()?)

@@ -19,7 +19,7 @@ pub(super) fn start(program: &Path) -> Result<(Server, String)> {
     command
         .args([format!("--port={port}"), format!("--url-base={secret}")])
         .env("TMPDIR", folder.path());
-    let listening = || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok();
-    let server = Server::start(&mut command, folder, "TERM", listening)?;
+    let listening = move || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok();
+    let server = Server::start(command, folder, "TERM", listening)?;
     Ok((server, format!("http://127.0.0.1:{port}/{secret}")))
 }

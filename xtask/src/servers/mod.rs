@@ -2,7 +2,8 @@
 //! variable, and skips itself when that is not set.
 
 mod browser;
-mod postgres;
+pub mod nats;
+pub mod postgres;
 mod server;
 
 use std::{
@@ -15,7 +16,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use self::server::Server;
+pub use self::server::{Server, free_port, signal};
 use crate::process;
 
 struct Need {
@@ -42,6 +43,13 @@ const NEEDS: &[Need] = &[
         start: Some(postgres::start),
     },
     Need {
+        suite: "cluster",
+        package: "nats-server",
+        variable: "QUILLON_TEST_NATS_URL",
+        find: nats::find,
+        start: Some(nats::start),
+    },
+    Need {
         suite: "Prometheus",
         package: "prometheus",
         variable: "QUILLON_TEST_PROMETHEUS",
@@ -65,7 +73,8 @@ fn wanted() -> impl Iterator<Item = &'static Need> {
         .filter(|need| env::var_os(need.variable).is_none())
 }
 
-pub(crate) fn missing_packages() -> impl Iterator<Item = &'static str> {
+/// The Debian packages that the tests need and this machine lacks.
+pub fn missing_packages() -> impl Iterator<Item = &'static str> {
     wanted()
         .filter(|need| (need.find)().is_none())
         .map(|need| need.package)
@@ -87,13 +96,14 @@ fn running() -> MutexGuard<'static, Vec<Server>> {
 
 /// Running servers, which stop when this is dropped.
 #[derive(Default)]
-pub(crate) struct Servers {
+pub struct Servers {
     variables: Vec<(&'static str, OsString)>,
     skipped: Vec<String>,
 }
 
 impl Servers {
-    pub(crate) fn start() -> Result<Self> {
+    /// Starts each server that is installed, unless its variable is set.
+    pub fn start() -> Result<Self> {
         ctrlc::set_handler(|| {
             let mut running = running();
             running.clear();
@@ -135,8 +145,19 @@ impl Servers {
         Ok(servers)
     }
 
+    /// What a server's variable is to hold.
+    pub fn address(&self, variable: &str) -> Option<OsString> {
+        let started = self.variables.iter().find(|(name, _)| *name == variable);
+        started.map_or_else(|| env::var_os(variable), |(_, value)| Some(value.clone()))
+    }
+
+    /// Stops `server` with these, and before them.
+    pub fn adopt(&self, server: Server) {
+        running().insert(0, server);
+    }
+
     /// Runs a command that can reach the servers, then stops them.
-    pub(crate) fn run(self, command: &mut Command) -> Result<()> {
+    pub fn run(self, command: &mut Command) -> Result<()> {
         let result = process::run(command.envs(self.variables.clone()));
         for skipped in &self.skipped {
             eprintln!("warning: {skipped}");

@@ -15,7 +15,7 @@ use super::{
 use crate::process::output;
 
 /// The folder of PostgreSQL's programs. Debian keeps it off the `PATH`.
-pub(super) fn find() -> Option<PathBuf> {
+pub fn find() -> Option<PathBuf> {
     let initdb = on_path("initdb").and_then(|path| path.canonicalize().ok());
     initdb
         .and_then(|initdb| Some(initdb.parent()?.to_owned()))
@@ -29,7 +29,8 @@ pub(super) fn find() -> Option<PathBuf> {
         .filter(|programs| programs.join("initdb").is_file())
 }
 
-pub(super) fn start(programs: &Path) -> Result<(Server, String)> {
+/// Starts one from the folder that [`find`] gave, and returns its URL too.
+pub fn start(programs: &Path) -> Result<(Server, String)> {
     let folder = tempfile::Builder::new()
         .prefix("quillon-postgres-")
         .tempdir()?;
@@ -71,7 +72,9 @@ pub(super) fn start(programs: &Path) -> Result<(Server, String)> {
 
     let port = free_port()?.to_string();
     let address = ["-h", "127.0.0.1", "-p", &port];
-    let ready = || output(Command::new(programs.join("pg_isready")).args(address)).is_ok();
+    let mut is_ready = Command::new(programs.join("pg_isready"));
+    is_ready.args(address);
+    let ready = move || output(&mut is_ready).is_ok();
     let mut postgres = program("postgres");
     postgres.args(["-D", "data"]).args(address).args([
         "--unix_socket_directories=",
@@ -79,7 +82,7 @@ pub(super) fn start(programs: &Path) -> Result<(Server, String)> {
         "--max_connections=300",
     ]);
     // On TERM it would wait for its clients to leave.
-    let server = Server::start(&mut postgres, folder, "INT", ready)?;
+    let server = Server::start(postgres, folder, "INT", ready)?;
     let url = format!("postgres://postgres:{password}@127.0.0.1:{port}/postgres");
     Ok((server, url))
 }

@@ -16,64 +16,93 @@ use crate::process;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Dropping it stops the process and removes the folder.
-pub(super) struct Server {
-    child: Child,
+pub struct Server {
+    command: Command,
+    child: Option<Child>,
     stop_signal: &'static str,
+    ready: Box<dyn FnMut() -> bool + Send>,
     folder: TempDir,
 }
 
 impl Server {
     /// Runs `command` in `folder` and waits until `ready` holds. `stop_signal` is a name such as
     /// `TERM`.
-    pub(super) fn start(
-        command: &mut Command,
+    pub fn start(
+        mut command: Command,
         folder: TempDir,
         stop_signal: &'static str,
-        ready: impl Fn() -> bool,
+        ready: impl FnMut() -> bool + Send + 'static,
     ) -> Result<Self> {
         let log = File::create(folder.path().join("log"))?;
-        let child = command
-            .current_dir(&folder)
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log)
-            .spawn()
-            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        command.current_dir(&folder).stdin(Stdio::null());
+        command.stdout(log.try_clone()?).stderr(log);
         let mut server = Self {
-            child,
+            command,
+            child: None,
             stop_signal,
+            ready: Box::new(ready),
             folder,
         };
-        if !eventually(|| server.has_exited() || ready()) || server.has_exited() {
-            let log = fs::read_to_string(server.folder.path().join("log"))?;
-            bail!("the server never became ready; its log says:\n{log}");
-        }
+        server.restart()?;
         Ok(server)
     }
 
-    fn has_exited(&mut self) -> bool {
-        !matches!(self.child.try_wait(), Ok(None))
+    /// Stops it if it runs, and starts it again with the same port and files.
+    pub fn restart(&mut self) -> Result<()> {
+        self.stop();
+        let spawned = self.command.spawn();
+        let program = self.command.get_program().display();
+        let child = self
+            .child
+            .insert(spawned.with_context(|| format!("cannot run {program}"))?);
+        if !eventually(|| has_exited(child) || (self.ready)()) || has_exited(child) {
+            let log = fs::read_to_string(self.folder.path().join("log"))?;
+            bail!("the server never became ready; its log says:\n{log}");
+        }
+        Ok(())
+    }
+
+    /// Its process id, while it runs.
+    pub fn id(&self) -> Option<u32> {
+        self.child.as_ref().map(Child::id)
+    }
+
+    /// Stops the process, and waits for that.
+    pub fn stop(&mut self) {
+        let Some(mut child) = self.child.take() else {
+            return;
+        };
+        // Once the process has been waited for, its id may belong to another.
+        if has_exited(&mut child) {
+            return;
+        }
+        let asked = signal(&child, self.stop_signal).is_ok();
+        if !(asked && eventually(|| has_exited(&mut child))) {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // Once the process has been waited for, its id may belong to another.
-        if self.has_exited() {
-            return;
-        }
-        // The shell's own `kill`, since a minimal system has no such program.
-        let kill = format!("kill -s {} {}", self.stop_signal, self.child.id());
-        let asked = process::output(Command::new("sh").args(["-c", &kill])).is_ok();
-        if !(asked && eventually(|| self.has_exited())) {
-            let _ = self.child.kill();
-            let _ = self.child.wait();
-        }
+        self.stop();
     }
 }
 
+fn has_exited(child: &mut Child) -> bool {
+    !matches!(child.try_wait(), Ok(None))
+}
+
+/// Sends a signal such as `TERM` to a child that has not been waited for.
+pub fn signal(child: &Child, name: &str) -> Result<()> {
+    // The shell's own `kill`, since a minimal system has no such program.
+    let kill = format!("kill -s {name} {}", child.id());
+    process::output(Command::new("sh").args(["-c", &kill])).map(drop)
+}
+
 /// A port on 127.0.0.1 that nothing was using just now.
-pub(super) fn free_port() -> Result<u16> {
+pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
         .local_addr()?
         .port())

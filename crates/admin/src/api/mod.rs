@@ -2,6 +2,7 @@
 
 mod actors;
 mod change;
+mod cluster;
 mod error;
 mod lines;
 mod read;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::guard;
 use crate::routes::Setup;
+pub use cluster::ClusterView;
 pub(crate) use error::ApiError;
 
 const DEFAULT_PAGE: usize = 50;
@@ -48,6 +50,7 @@ pub(crate) fn router(system: ActorSystem, setup: Arc<Setup>) -> Router {
         .route("/overview", get(overview))
         .route("/config", get(config))
         .route("/actors", get(actors::page))
+        .route("/cluster", get(cluster::status))
         .route("/dead-letters", get(read::page))
         .route("/dead-letters/count", get(read::count))
         .route("/dead-letters/stats", get(read::stats))

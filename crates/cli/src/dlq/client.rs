@@ -13,7 +13,7 @@ use ureq::{Agent, Body, BodyReader};
 
 use crate::Result;
 
-pub(super) struct Client {
+pub(crate) struct Client {
     agent: Agent,
     url: String,
     authorization: String,
@@ -65,7 +65,12 @@ impl Client {
 
     pub(super) fn get(&self, action: &str, filter: &Filter) -> Result<Answer> {
         let query = serde_urlencoded::to_string(filter)?;
-        let request = self.agent.get(format!("{}?{query}", self.endpoint(action)));
+        self.fetch(&format!("dead-letters/{action}?{query}"))
+    }
+
+    /// Gets what is at `path` below `/api/`.
+    pub(crate) fn fetch(&self, path: &str) -> Result<Answer> {
+        let request = self.agent.get(format!("{}/api/{path}", self.url));
         self.answer(request.header("authorization", &self.authorization).call())
     }
 
@@ -112,10 +117,10 @@ impl Client {
     }
 }
 
-pub(super) struct Answer(BufReader<BodyReader<'static>>);
+pub(crate) struct Answer(BufReader<BodyReader<'static>>);
 
 impl Answer {
-    pub(super) fn json<T: DeserializeOwned>(self) -> Result<T> {
+    pub(crate) fn json<T: DeserializeOwned>(self) -> Result<T> {
         serde_json::from_reader(self.0)
             .map_err(|error| format!("the answer is not an admin server's: {error}").into())
     }

@@ -16,8 +16,8 @@ use quillon::Uuid;
 
 use crate::Result;
 use filters::Filters;
-use target::Target;
-use terminal::Output;
+pub(crate) use target::Target;
+pub(crate) use terminal::Output;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -17,9 +17,9 @@ use crate::Result;
 /// There is no `--token`, which other users could read in the list of processes.
 const TOKEN_VARIABLE: &str = "QUILLON_ADMIN_TOKEN";
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Where")]
-pub(super) struct Target {
+pub(crate) struct Target {
     /// The admin server of a running system, such as http://127.0.0.1:8558
     #[arg(long, global = true, conflicts_with = "store")]
     url: Option<String>,
@@ -44,10 +44,30 @@ impl Target {
     pub(super) fn desk(&self) -> Result<Desk> {
         match (&self.url, &self.store) {
             (Some(_), Some(_)) => Err("give --url or --store, not both".into()),
-            (Some(url), None) => self.connect(url),
+            (Some(url), None) => self.connect(url).map(Desk::Running),
             (None, Some(url)) => self.open(url, &self.load()?),
             (None, None) => self.discover(&self.load()?),
         }
+    }
+
+    /// For a command that only a running system can answer.
+    pub(crate) fn running(
+        url: Option<String>,
+        token_file: Option<PathBuf>,
+        config: Option<PathBuf>,
+    ) -> Result<Client> {
+        let target = Self {
+            token_file,
+            config,
+            ..Self::default()
+        };
+        let url = match url {
+            Some(url) => url,
+            None => url_of(&block(&target.load()?, "admin")?).ok_or(
+                "no config file here sets `quillon.admin.listen`; pass --url http://HOST:PORT or --config FILE",
+            )?,
+        };
+        target.connect(&url)
     }
 
     fn load(&self) -> Result<Config> {
@@ -62,16 +82,13 @@ impl Target {
         let store = config
             .get::<String>("quillon.journal.url")?
             .filter(|_| persistent);
-        let url = admin.get_listen().map(|listen| match listen.parse() {
-            Ok(address) => format!("http://{}", reachable(address)),
-            Err(_) => format!("http://{listen}"),
-        });
+        let url = url_of(&admin);
         match (url, store) {
             (Some(url), Some(store)) if !Client::answers(&url) => {
                 eprintln!("Nothing answers at {url}, so this uses the database directly.");
                 self.open(&store, config)
             }
-            (Some(url), _) => self.connect(&url),
+            (Some(url), _) => self.connect(&url).map(Desk::Running),
             (None, Some(store)) => self.open(&store, config),
             (None, None) => {
                 let problem = match config.path() {
@@ -89,7 +106,7 @@ impl Target {
         }
     }
 
-    fn connect(&self, url: &str) -> Result<Desk> {
+    fn connect(&self, url: &str) -> Result<Client> {
         let uri = url.parse::<Uri>().ok().filter(|uri| {
             matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains(['?', '#', '@'])
         });
@@ -111,7 +128,7 @@ impl Target {
             }
             .into());
         };
-        Ok(Desk::Running(Client::new(url, &token)))
+        Ok(Client::new(url, &token))
     }
 
     fn open(&self, url: &str, config: &Config) -> Result<Desk> {
@@ -125,6 +142,13 @@ impl Target {
         let archive = runtime.block_on(quillon::open_dead_letters(url, table, id))?;
         Ok(Desk::Stored(archive, runtime))
     }
+}
+
+fn url_of(admin: &AdminOptions) -> Option<String> {
+    admin.get_listen().map(|listen| match listen.parse() {
+        Ok(address) => format!("http://{}", reachable(address)),
+        Err(_) => format!("http://{listen}"),
+    })
 }
 
 /// One block alone, so that the settings of features that this command lacks do not matter.

@@ -56,14 +56,14 @@ pub(super) fn letters(count: u64) -> String {
 }
 
 /// Standard output. Notes for the operator go to standard error, so that a pipe gets only data.
-pub(super) struct Output {
+pub(crate) struct Output {
     pub(super) json: bool,
     is_terminal: bool,
     writer: BufWriter<StdoutLock<'static>>,
 }
 
 impl Output {
-    pub(super) fn new(json: bool) -> Self {
+    pub(crate) fn new(json: bool) -> Self {
         let stdout = io::stdout().lock();
         Self {
             json,
@@ -72,7 +72,7 @@ impl Output {
         }
     }
 
-    pub(super) fn line(&mut self, text: &str) -> io::Result<()> {
+    pub(crate) fn line(&mut self, text: &str) -> io::Result<()> {
         writeln!(self.writer, "{}", inert(text))
     }
 
@@ -84,12 +84,12 @@ impl Output {
         }
     }
 
-    pub(super) fn value(&mut self, value: &impl serde::Serialize) -> Result {
+    pub(crate) fn value(&mut self, value: &impl serde::Serialize) -> Result {
         Ok(self.json_line(&serde_json::to_string(value)?)?)
     }
 
     /// Rows in aligned columns.
-    pub(super) fn table<const N: usize>(
+    pub(crate) fn table<const N: usize>(
         &mut self,
         rows: impl IntoIterator<Item = [String; N]>,
     ) -> io::Result<()> {
@@ -104,7 +104,7 @@ impl Output {
         table.flush()
     }
 
-    pub(super) fn flush(&mut self) -> io::Result<()> {
+    pub(crate) fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
     }
 

@@ -5,6 +5,7 @@ mod access;
 mod api;
 mod browser;
 mod changing;
+mod cluster;
 mod config;
 mod inspector;
 mod interrupted;

@@ -20,7 +20,7 @@ use quillon_mailbox::Lock;
 use super::slot::State;
 use crate::refs::AnyRef;
 
-pub(super) struct Hold<V>(NonNull<Block<V>>);
+pub(crate) struct Hold<V>(NonNull<Block<V>>);
 
 #[repr(C)]
 struct Block<V> {

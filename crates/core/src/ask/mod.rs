@@ -20,8 +20,8 @@ use crate::{ActorPath, ActorSystem};
 pub(crate) use deadline::{Deadline, LONG_TIMEOUT, NUDGE_DELAY};
 pub use error::{AskError, AskFailure};
 pub use reply::Reply;
-pub(crate) use slot::{AskTicket, HeldAsk, Orphan};
-use slot::{Slot, State};
+use slot::State;
+pub(crate) use slot::{AskTicket, HeldAsk, Orphan, Slot};
 
 /// Whom an ask went to.
 pub(crate) enum Address {

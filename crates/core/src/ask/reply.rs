@@ -1,14 +1,12 @@
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-use super::slot::Slot;
+use super::slot::{AskTicket, Slot, State};
 
 /// The way back to whoever asked.
 ///
 /// It can be cloned, so that a message can be: the first `send` wins. When every copy is dropped
-/// unused, the ask fails at once. It can be serialized too, so that a message can be stored;
-/// it then comes back [detached](Self::detached).
+/// unused, the ask fails at once. If `T` can be serialized, so can this: on another node of a
+/// cluster it still answers, and from a store it comes back [detached](Self::detached).
 ///
 /// ```
 /// # use quillon_core::Reply;
@@ -21,7 +19,7 @@ use super::slot::Slot;
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 pub struct Reply<T> {
-    pub(super) slot: Option<Slot<T>>,
+    pub(crate) slot: Option<Slot<T>>,
 }
 
 impl<T> Reply<T> {
@@ -46,6 +44,14 @@ impl<T> Reply<T> {
     }
 }
 
+impl<T: Send + 'static> Reply<T> {
+    /// The three ends of an ask whose asker is on another node.
+    pub(crate) fn unasked() -> (Slot<T>, Self, AskTicket) {
+        let [slot, reply, ticket] = Slot::new(None, State::default(), None);
+        (slot, Self { slot: Some(reply) }, AskTicket(ticket.erase()))
+    }
+}
+
 impl<T> Clone for Reply<T> {
     fn clone(&self) -> Self {
         Self {
@@ -66,18 +72,5 @@ impl<T> Drop for Reply<T> {
 impl<T> fmt::Debug for Reply<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Reply")
-    }
-}
-
-/// Written as an absent way home: `null` in JSON.
-impl<T> Serialize for Reply<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        None::<String>.serialize(serializer)
-    }
-}
-
-impl<'de, T> Deserialize<'de> for Reply<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Option::<String>::deserialize(deserializer).map(|_| Self::detached())
     }
 }

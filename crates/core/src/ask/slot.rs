@@ -72,7 +72,7 @@ impl Phase {
 }
 
 /// The asker's end, and each `Reply`'s.
-pub(super) type Slot<T> = Hold<Option<T>>;
+pub(crate) type Slot<T> = Hold<Option<T>>;
 
 impl<T> Slot<T> {
     #[inline]
@@ -93,7 +93,7 @@ impl<T> Slot<T> {
 
     /// The outcome; or with none yet, the slot again.
     #[inline]
-    pub(super) fn poll(self, waker: &Waker) -> Result<Result<T, AskFailure>, Self> {
+    pub(crate) fn poll(self, waker: &Waker) -> Result<Result<T, AskFailure>, Self> {
         let mut stale = None;
         self.try_finish(|state, value| match &mut state.phase {
             Phase::Waiting(asker) => {
@@ -120,7 +120,7 @@ impl<T> Slot<T> {
 
 impl<V> Hold<V> {
     #[cold]
-    pub(super) fn fail(&self, failure: AskFailure) {
+    pub(crate) fn fail(&self, failure: AskFailure) {
         let mut failed = Some(Phase::Failed(Box::new(failure)));
         let left = self.with(|state, _| {
             failed

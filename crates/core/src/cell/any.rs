@@ -13,7 +13,9 @@ pub(crate) trait AnyCell: Any + Ticket {
     fn node(&self) -> &Node;
     fn message_type(&self) -> (TypeId, &'static str);
     fn wake(&self);
+    /// Asks the actor to stop, wherever it is.
     fn close(&self);
+    fn close_mailbox(&self);
     fn close_if_unused(&self) -> bool;
     fn is_closed(&self) -> bool;
     fn is_idle(&self) -> bool;
@@ -26,10 +28,11 @@ pub(crate) trait AnyCell: Any + Ticket {
         waker: Option<&Waker>,
     ) -> Poll<Result<(), Refusal>>;
     fn give_up(&self, place: Option<Place>);
-    /// Delivers a message into reserved room. One of another type is handed back.
-    fn post_reserved(
+    /// Delivers a message, or accounts for it. One of another type is handed back.
+    fn post_any(
         &self,
         envelope: Envelope<Box<dyn Any + Send>>,
+        room: Room,
     ) -> Option<Envelope<Box<dyn Any + Send>>>;
     /// Makes dead letters of all that the closed mailbox and the stash still hold, oldest first.
     fn sweep(&self);
@@ -49,6 +52,13 @@ impl<M: Send + 'static> AnyCell for Cell<M> {
     }
 
     fn close(&self) {
+        match self.relay() {
+            Some(relay) => relay.stop(self.node.has(signal::STOP_NOW)),
+            None => self.close_mailbox(),
+        }
+    }
+
+    fn close_mailbox(&self) {
         self.node.rouse(self.queue.close());
     }
 
@@ -88,16 +98,17 @@ impl<M: Send + 'static> AnyCell for Cell<M> {
         self.queue.give_up(place);
     }
 
-    fn post_reserved(
+    fn post_any(
         &self,
         envelope: Envelope<Box<dyn Any + Send>>,
+        room: Room,
     ) -> Option<Envelope<Box<dyn Any + Send>>> {
         let Envelope { message, meta } = envelope;
         let message = match message.downcast::<M>() {
             Ok(message) => *message,
             Err(message) => return Some(Envelope { message, meta }),
         };
-        if let Err((refusal, envelope)) = self.offer(Envelope { message, meta }, Room::Reserved) {
+        if let Err((refusal, envelope)) = self.offer(Envelope { message, meta }, room) {
             self.turn_away(refusal, envelope);
         }
         None

@@ -10,18 +10,17 @@ use parking_lot::Mutex;
 use quillon_mailbox::Lock;
 
 use super::{AnyCell, Node, signal};
+use crate::entities::Placed;
 use crate::refs::AnyRef;
 use crate::{ActorPath, ActorSystem, Supervision};
-
-/// Starts the child of that name, if it is one that is started on demand.
-type Starter = Box<dyn Fn(&Arc<Family>, &str) -> Option<AnyRef> + Send + Sync>;
 
 pub(crate) struct Family {
     pub(crate) system: ActorSystem,
     pub(crate) path: ActorPath,
     /// None for `/user`, which is no actor.
     owner: Option<Weak<dyn AnyCell>>,
-    pub(crate) starter: OnceLock<Starter>,
+    /// For children that are started on demand.
+    pub(crate) region: OnceLock<Arc<Placed>>,
     /// For children that bring no supervision of their own.
     pub(crate) supervision: Mutex<Option<Box<Supervision>>>,
     hasher: DefaultHashBuilder,
@@ -48,7 +47,7 @@ impl Family {
             system,
             path,
             owner: owner.map(|owner| Arc::downgrade(&owner.0)),
-            starter: OnceLock::new(),
+            region: OnceLock::new(),
             supervision: Mutex::new(None),
             hasher: DefaultHashBuilder::default(),
             members: Lock::default(),
@@ -110,12 +109,12 @@ impl Family {
     }
 
     pub(crate) fn get_or_start(self: &Arc<Self>, name: &str) -> Option<AnyRef> {
-        self.get(name).or_else(|| self.starter.get()?(self, name))
+        self.get(name).or_else(|| self.region.get()?.start(name))
     }
 
     #[inline]
     pub(super) fn starts_on_demand(&self) -> bool {
-        self.starter.get().is_some()
+        self.region.get().is_some()
     }
 
     pub(super) fn succeed(self: &Arc<Self>, closed: &Node) -> Option<AnyRef> {

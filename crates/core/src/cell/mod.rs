@@ -18,6 +18,7 @@ use crate::envelope::{Admission, Envelope, Meta, Ticket};
 use crate::observe::is_tracing;
 use crate::options::PriorityFn;
 use crate::refs::AnyRef;
+use crate::remote::{Mail, Relay};
 use crate::scheduler::Task;
 use crate::scheduler::current::{self, Running};
 use crate::unwind::catch;
@@ -48,6 +49,8 @@ pub(crate) struct Rules<M> {
     pub(crate) dead_letter_drops: bool,
     /// Shared by all actors of this class and policy; none for `Reject`.
     pub(crate) shed: Option<Arc<AtomicU64>>,
+    /// Takes every message, if the cell only stands for an actor elsewhere.
+    pub(crate) relay: Option<Arc<dyn Relay>>,
 }
 
 impl<M: Send + 'static> Cell<M> {
@@ -127,6 +130,9 @@ impl<M: Send + 'static> Cell<M> {
         mut envelope: Envelope<M>,
         room: Room,
     ) -> Result<(), (Refusal, Envelope<M>)> {
+        if let Some(relay) = self.relay() {
+            return self.pass_to(relay, envelope);
+        }
         if !sample::skip() {
             envelope.meta = self.node.system().0.stopwatches.time(envelope.meta);
         }
@@ -134,6 +140,24 @@ impl<M: Send + 'static> Cell<M> {
             Ok(priority) => self.follow_up(self.queue.push(envelope, priority, room)?),
             Err(error) => self.misprioritized(envelope, room, &error),
         }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn relay(&self) -> Option<&dyn Relay> {
+        self.rules.as_ref()?.relay.as_deref()
+    }
+
+    #[cold]
+    fn pass_to(
+        &self,
+        relay: &dyn Relay,
+        envelope: Envelope<M>,
+    ) -> Result<(), (Refusal, Envelope<M>)> {
+        if self.queue.is_closed() {
+            return Err((Refusal::Closed, envelope));
+        }
+        relay.send(Mail::new(envelope));
         Ok(())
     }
 

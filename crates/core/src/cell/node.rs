@@ -17,6 +17,7 @@ use tracing::Span;
 use super::{Family, Sleeper};
 use crate::envelope::Ticket;
 use crate::refs::AnyRef;
+use crate::remote::Tenure;
 use crate::scheduler::Task;
 use crate::{ActorError, ActorPath, ActorSystem, Directive, Supervision};
 
@@ -78,6 +79,8 @@ pub(crate) struct Links {
     span: OnceLock<Span>,
     pub(crate) children: OnceLock<Arc<Family>>,
     pub(super) stash: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// For an entity in a cluster.
+    pub(crate) tenure: OnceLock<Arc<Tenure>>,
     pub(crate) ended: Notify,
     pub(crate) ties: Mutex<Ties>,
 }
@@ -209,6 +212,21 @@ impl Node {
             .starts_on_demand()
             .then(|| self.parent.succeed(self))
             .flatten()
+    }
+
+    /// Marks the actor as stopped for good, and tells those who wait for that.
+    #[inline]
+    pub(crate) fn terminate(&self, share: impl Fn() -> AnyRef) {
+        if self.raise(signal::TERMINATED) & signal::WATCHED != 0 {
+            let links = self.links();
+            let ties = std::mem::take(&mut *links.ties.lock());
+            let watchers = ties.watchers.clone();
+            crate::unwind::discard(ties);
+            links.ended.notify_waiters();
+            watchers
+                .iter()
+                .for_each(|watcher| watcher.report_death(share()));
+        }
     }
 
     #[cold]

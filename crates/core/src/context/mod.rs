@@ -9,6 +9,7 @@ mod tasks;
 mod timers;
 mod watch;
 
+use std::any::TypeId;
 use std::fmt;
 
 use parking_lot::Mutex;
@@ -123,10 +124,7 @@ impl<A: Actor> Context<A> {
 
     /// The path of the actor that sent the current message; for a replay, the recorded one.
     pub fn sender(&self) -> Option<&ActorPath> {
-        let meta = self.meta()?;
-        meta.sender_node()
-            .map(Node::path)
-            .or_else(|| meta.replayed()?.sender.as_ref())
+        self.meta()?.sender_path()
     }
 
     /// The actor that sent the current message; for a replay, whichever is at the recorded path.
@@ -138,7 +136,8 @@ impl<A: Actor> Context<A> {
 
     /// Tells the sender. If there is none, or it takes another type, that is a dead letter.
     pub fn reply<R: Send + 'static>(&self, message: R) {
-        match self.sender_ref() {
+        let elsewhere = || self.system().resolve_as(self.sender()?, TypeId::of::<R>());
+        match self.sender_ref().or_else(elsewhere) {
             Some(sender) => sender.tell(message),
             None => {
                 let path = self.sender().map_or("/no-sender", ActorPath::as_str);
@@ -187,14 +186,12 @@ impl<A: Actor> Context<A> {
             .listen(myself, move |event: &E| convert(event.clone()));
         self.extras()
             .subscriptions
-            .insert(std::any::TypeId::of::<E>(), listener);
+            .insert(TypeId::of::<E>(), listener);
     }
 
     /// Ends a subscription made with [`subscribe`](Self::subscribe).
     pub fn unsubscribe<E: 'static>(&mut self) {
-        self.extras()
-            .subscriptions
-            .remove(&std::any::TypeId::of::<E>());
+        self.extras().subscriptions.remove(&TypeId::of::<E>());
     }
 }
 

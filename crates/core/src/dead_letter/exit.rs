@@ -220,11 +220,10 @@ impl ActorSystem {
                     replay: meta.replayed().map(|replayed| replayed.info),
                 })
             });
-        let sender = meta.sender_node().map(|sender| sender.path());
         DeadLetter(Arc::new(Letter {
             id: DeadLetter::next_id(),
             recipient: loss.recipient.clone(),
-            sender: sender.or_else(|| meta.replayed()?.sender.as_ref()).cloned(),
+            sender: meta.sender_path().cloned(),
             reason: loss.reason,
             message_type,
             payload: value.map_or_else(degraded, Payload::Captured),

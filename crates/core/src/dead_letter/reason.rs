@@ -59,6 +59,8 @@ reasons! {
     NoHost = "no-host",
     /// The recipient's node did not acknowledge it.
     Unreachable = "unreachable",
+    /// It is too large for another node, or cannot be encoded.
+    Unsendable = "unsendable",
 }
 
 impl fmt::Display for Reason {

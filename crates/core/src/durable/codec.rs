@@ -46,7 +46,7 @@ impl Codec {
         }
     }
 
-    pub(super) fn write<T: Serialize>(
+    pub(crate) fn write<T: Serialize>(
         self,
         name: &'static str,
         value: &T,
@@ -83,7 +83,7 @@ impl Codec {
         }
     }
 
-    pub(super) fn read<T: DeserializeOwned>(self, bytes: &[u8]) -> Result<T, String> {
+    pub(crate) fn read<T: DeserializeOwned>(self, bytes: &[u8]) -> Result<T, String> {
         match self {
             Self::Json => serde_json::from_slice(bytes).map_err(|e| e.to_string()),
             #[cfg(feature = "bincode")]

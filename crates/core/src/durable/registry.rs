@@ -1,10 +1,13 @@
 //! Finds a [`Durable`] type's codec when only a `dyn Any` or a stored name is at hand.
 
 use std::any::{Any, TypeId, type_name};
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 
 use super::{Codec, Durable, DurableError, Encoded};
+use crate::remote::{Relay, stand_in, writing_refs};
+use crate::{ActorPath, ActorSystem, AnyRef};
 
 /// The [`Durable`] types that a system knows.
 ///
@@ -85,6 +88,7 @@ pub struct DurableType {
     codec: Codec,
     encode: fn(&dyn Any, Codec, usize) -> Result<Encoded, DurableError>,
     decode: fn(&Encoded) -> Result<Box<dyn Any + Send>, DurableError>,
+    stand_in: fn(&ActorSystem, &ActorPath, Arc<dyn Relay>) -> AnyRef,
 }
 
 impl DurableType {
@@ -97,19 +101,36 @@ impl DurableType {
             version: T::VERSION,
             codec: T::CODEC,
             encode: |value, codec, limit| match value.downcast_ref::<T>() {
-                Some(value) => Encoded::write(value, codec, limit),
+                Some(value) => writing_refs(|| Encoded::write(value, codec, limit)),
                 None => Err(DurableError::Encode {
                     name: T::NAME,
                     cause: "the value is of another type".into(),
                 }),
             },
             decode: |encoded| Ok(Box::new(encoded.decode::<T>()?)),
+            stand_in: |system, path, relay| stand_in::<T>(system, path, relay).erase(),
         }
     }
 
     /// The Rust type's id.
     pub fn id(&self) -> TypeId {
         self.id
+    }
+
+    /// The Rust type's name, for people to read.
+    pub fn type_name(&self) -> &'static str {
+        self.type_name
+    }
+
+    /// A ref at `path` that gives its messages to `relay`.
+    #[doc(hidden)]
+    pub fn stand_in(
+        &self,
+        system: &ActorSystem,
+        path: &ActorPath,
+        relay: Arc<dyn Relay>,
+    ) -> AnyRef {
+        (self.stand_in)(system, path, relay)
     }
 
     /// Its [`Durable::NAME`].

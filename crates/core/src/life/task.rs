@@ -1,6 +1,5 @@
 //! An actor's future as the scheduler sees it, and what follows its end.
 
-use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -87,7 +86,7 @@ impl<M: Send + 'static> Drop for Remains<M> {
     fn drop(&mut self) {
         let (cell, node) = (&self.0, &self.0.node);
         if !node.has(signal::DRAINED) {
-            cell.close();
+            cell.close_mailbox();
         }
         cell.sweep();
         // Children are left only if the task was cut short.
@@ -99,16 +98,7 @@ impl<M: Send + 'static> Drop for Remains<M> {
         let system = node.system();
         system.0.counters.terminated.fetch_add(1, Relaxed);
 
-        if node.raise(signal::TERMINATED) & signal::WATCHED != 0 {
-            let links = node.links();
-            let ties = mem::take(&mut *links.ties.lock());
-            let watchers = ties.watchers.clone();
-            discard(ties);
-            links.ended.notify_waiters();
-            watchers
-                .iter()
-                .for_each(|watcher| watcher.report_death(AnyRef(cell.clone())));
-        }
+        node.terminate(|| AnyRef(cell.clone()));
         if system.event_stream().has_subscribers::<Terminated>() {
             system
                 .event_stream()

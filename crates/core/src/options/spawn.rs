@@ -18,6 +18,7 @@ pub struct SpawnOptions<M> {
     pub(crate) deployment: Deployment,
     pub(crate) priority: Option<PriorityFn<M>>,
     pub(crate) copy: Option<fn(&M) -> M>,
+    pub(crate) node_local: bool,
 }
 
 impl<M> SpawnOptions<M> {
@@ -27,6 +28,7 @@ impl<M> SpawnOptions<M> {
             deployment: Deployment::default(),
             priority: None,
             copy: None,
+            node_local: false,
         }
     }
 
@@ -81,6 +83,12 @@ impl<M> SpawnOptions<M> {
         self
     }
 
+    /// For entities and singletons: in a cluster, each node keeps its own, as for a cache.
+    pub fn node_local(mut self) -> Self {
+        self.node_local = true;
+        self
+    }
+
     /// For [entities](crate::ActorSystem::entities_with): how long one may go without mail before
     /// it is passivated. Two minutes by default; zero means never.
     pub fn passivate_after(mut self, idle: Duration) -> Self {
@@ -101,6 +109,7 @@ impl<M> Clone for SpawnOptions<M> {
             deployment: self.deployment.clone(),
             priority: self.priority.clone(),
             copy: self.copy,
+            node_local: self.node_local,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
-use quillon_mailbox::Place;
+use quillon_mailbox::{Place, Room};
 
 use super::{AnyRef, SendFailure};
 use crate::ask::Deadline;
@@ -105,7 +105,7 @@ impl Permit {
             message,
             meta: Meta::ticketed(None, Arc::new(ticket)),
         };
-        if let Some(Envelope { message, meta }) = actor.0.post_reserved(envelope) {
+        if let Some(Envelope { message, meta }) = actor.0.post_any(envelope, Room::Reserved) {
             actor.0.give_up(None);
             let value = Value::from_box(message);
             let message_type = (value.message_type_id(), "a replayed message");

@@ -102,9 +102,11 @@ impl ActorSystem {
         .pop()
     }
 
-    /// Like [`resolve`](Self::resolve), for an actor that takes `M`.
+    /// Like [`resolve`](Self::resolve), for an actor that takes `M`. In a cluster it may be on another
+    /// node: see [`resolve_as`](Self::resolve_as).
     pub fn lookup<M: Send + 'static>(&self, path: impl AsRef<str>) -> Option<ActorRef<M>> {
-        self.resolve(path)?.downcast()
+        self.resolve_as(path, std::any::TypeId::of::<M>())?
+            .downcast()
     }
 
     fn find(&self, path: &str, step: impl Fn(&Arc<Family>, &str) -> Vec<AnyRef>) -> Vec<AnyRef> {

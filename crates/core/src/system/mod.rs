@@ -114,7 +114,10 @@ impl ActorSystem {
         sink: Option<Arc<dyn DeadLetterSink>>,
     ) -> Result<Self, SystemError> {
         let name = name.into();
-        if let Some(problem) = crate::path::name_problem(&name) {
+        let has_node = name
+            .contains('@')
+            .then_some("`@` comes before a node's name in a path");
+        if let Some(problem) = crate::path::name_problem(&name).or(has_node) {
             return Err(SystemError::InvalidName { name, problem });
         }
         options.check()?;

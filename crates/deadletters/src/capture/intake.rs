@@ -42,7 +42,7 @@ impl Intake {
             Payload::Captured(value) => self.payload(value, known, rust_name),
             Payload::Degraded { reason, .. } => EntryPayload::degraded(name, reason.clone()),
         };
-        let recipient = letter.recipient().local().to_owned();
+        let recipient = letter.recipient().short().to_owned();
         let mut entry = Entry::new(
             letter.id(),
             recipient,

@@ -141,10 +141,16 @@ impl DeadLetters {
         options: &ReplayOptions,
     ) -> Result<(String, Route, Option<Encoded>), Replay> {
         let path = options.to.as_deref().unwrap_or(&entry.recipient);
-        let actor = self
-            .system
-            .resolve(path)
-            .ok_or(Replay::UnresolvedRecipient)?;
+        // An actor on another node can be found only by the type that it takes.
+        let registry = &self.shared.intake.registry;
+        let stored = entry.payload.encoded();
+        let known = stored.and_then(|stored| Some(registry.by_name(&stored.name)?.id()));
+        let known = known.or_else(|| Some(entry.payload.live_value()?.message_type_id()));
+        let actor = match known {
+            Some(message) => self.system.resolve_as(path, message),
+            None => self.system.resolve(path),
+        };
+        let actor = actor.ok_or(Replay::UnresolvedRecipient)?;
         let (message, edit) = match (entry.payload.encoded(), &options.payload) {
             (Some(stored), None) => (self.decode(stored)?, None),
             (Some(stored), Some(json)) => {
@@ -165,7 +171,7 @@ impl DeadLetters {
             return Err(Replay::WrongType);
         }
         Ok((
-            actor.path().local().to_owned(),
+            actor.path().short().to_owned(),
             Route::Actor {
                 actor,
                 permit: None,
@@ -176,10 +182,8 @@ impl DeadLetters {
     }
 
     fn decode(&self, encoded: &Encoded) -> Result<Value, Replay> {
-        self.shared
-            .intake
-            .registry
-            .decode(encoded)
+        let decode = || self.shared.intake.registry.decode(encoded);
+        quillon_core::remote::reading_stored(&self.system, decode)
             .map(Value::from_box)
             .map_err(undecodable)
     }

@@ -1,5 +1,7 @@
 //! The behaviour that every [`JournalStore`] must have, as a suite that panics when it is broken.
 
+mod leases;
+
 use std::sync::Arc;
 
 use quillon_core::Encoded;
@@ -17,6 +19,7 @@ pub async fn check(open: impl AsyncFn() -> Arc<dyn JournalStore>) {
     pages_are_bounded_and_complete(store).await;
     deleting_never_rewinds(store).await;
     the_latest_snapshot_and_offset_are_kept(store).await;
+    leases::check(open().await).await;
     let handles = [open().await, open().await, open().await, open().await];
     super::key_contract::check(&handles).await;
     one_of_many_writers_wins(&handles).await;

@@ -1,5 +1,7 @@
 //! A journal that lasts as long as its process.
 
+mod members;
+
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
@@ -9,7 +11,8 @@ use parking_lot::Mutex;
 
 use super::keys::{KeyStore, MemoryKeys};
 use super::{
-    Append, Appended, JournalStore, Page, Snapshot, StoreError, StoredEvent, async_trait, page,
+    Append, Appended, JournalStore, Membership, Page, Snapshot, StoreError, StoredEvent,
+    async_trait, page,
 };
 
 /// A journal in memory, for tests. Give one to several systems in turn to act out a restart.
@@ -21,6 +24,7 @@ struct Tables {
     streams: HashMap<Arc<str>, Stream>,
     tags: HashMap<String, BTreeMap<u64, (Arc<str>, u64)>>,
     position: u64,
+    members: members::Members,
     snapshots: HashMap<String, Snapshot>,
     offsets: HashMap<(String, String), u64>,
 }
@@ -42,9 +46,12 @@ impl Tables {
     fn append(&mut self, append: &Append) -> Appended {
         let id = &append.persistence_id;
         let stream = self.streams.entry(id.clone()).or_default();
-        if stream.head != append.expected {
+        let lease = append.lease.as_ref();
+        let fenced = lease.is_some_and(|lease| !self.members.is_current(lease));
+        if fenced || stream.head != append.expected {
             return match stream.rows.get(&(append.expected + 1)) {
                 Some(row) if row.token == append.token => Appended::Written,
+                _ if fenced => Appended::Fenced,
                 _ => Appended::Conflict { head: stream.head },
             };
         }
@@ -87,6 +94,10 @@ impl JournalStore for MemoryJournal {
     async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError> {
         let mut tables = self.0.lock();
         Ok(appends.iter().map(|append| tables.append(append)).collect())
+    }
+
+    fn membership(self: Arc<Self>) -> Option<Arc<dyn Membership>> {
+        Some(self)
     }
 
     async fn read(&self, persistence_id: &str, after: u64) -> Result<Page, StoreError> {

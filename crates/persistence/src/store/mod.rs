@@ -5,16 +5,18 @@ pub mod contract;
 #[cfg(feature = "contract")]
 mod key_contract;
 mod keys;
+mod membership;
 mod memory;
 
 use std::sync::Arc;
 
 pub use async_trait::async_trait;
 use jiff::Timestamp;
-use quillon_core::Encoded;
+use quillon_core::{Encoded, Lease};
 use uuid::Uuid;
 
 pub use keys::{KeyState, KeyStore, SWEEP_KEYS};
+pub use membership::{Member, Membership, Roster};
 pub use memory::MemoryJournal;
 
 /// A page ends at about this many events.
@@ -68,6 +70,12 @@ pub trait JournalStore: Send + Sync + 'static {
 
     /// What was last given to [`save_offset`](Self::save_offset), or 0.
     async fn offset(&self, projection: &str, source: &str) -> Result<u64, StoreError>;
+
+    /// The members and leases of the clusters on this store. One that has none is never given an
+    /// [`Append::lease`].
+    fn membership(self: Arc<Self>) -> Option<Arc<dyn Membership>> {
+        None
+    }
 }
 
 /// What a store says when it fails.
@@ -104,6 +112,8 @@ pub struct Append {
     pub written_at: Timestamp,
     /// The events, in order.
     pub events: Vec<NewEvent>,
+    /// The writer's lease, which must still be at this epoch.
+    pub lease: Option<Lease>,
 }
 
 impl Append {
@@ -116,6 +126,7 @@ impl Append {
             written_at: Timestamp::from_millisecond(Timestamp::now().as_millisecond())
                 .unwrap_or_default(),
             events,
+            lease: None,
         }
     }
 
@@ -151,6 +162,8 @@ pub enum Appended {
         /// The number that it was at.
         head: u64,
     },
+    /// Nothing was written, because the writer's lease has passed on.
+    Fenced,
 }
 
 /// An event as it was read.

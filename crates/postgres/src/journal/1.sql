@@ -43,27 +43,33 @@ CREATE FUNCTION "{table}_append"(
     a_id text[], a_expected bigint[], a_token bigint[],
     e_id text[], e_sequence bigint[], e_token bigint[], e_time timestamptz[],
     e_type text[], e_version bigint[], e_codec text[], e_payload bytea[],
-    t_id text[], t_sequence bigint[], t_tag text[]
-) RETURNS TABLE (place bigint, head bigint, repeated boolean)
+    t_id text[], t_sequence bigint[], t_tag text[],
+    a_lease text[], a_epoch bigint[]
+) RETURNS TABLE (place bigint, head bigint, repeated boolean, fenced boolean)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     refused text[];
     places  bigint[];
     heads   bigint[];
     repeats boolean[];
+    fences  boolean[];
 BEGIN
-    -- Held until the commit is visible. So the heads read below stay true, and tag positions are
-    -- taken in commit order: a reader can never pass one that is still to appear.
+    -- Held until the commit is visible. So the heads and epochs read below stay true, and tag
+    -- positions are taken in commit order: a reader can never pass one that is still to appear.
     PERFORM pg_advisory_xact_lock('"{table}_events"'::regclass::oid::integer, 0);
 
     SELECT array_agg(a.id), array_agg(a.n),
            array_agg((SELECT coalesce(max(e.sequence), 0) FROM "{table}_events" e WHERE e.persistence_id = a.id)),
            array_agg(EXISTS (
                SELECT FROM "{table}_events" e
-               WHERE e.persistence_id = a.id AND e.sequence = a.expected + 1 AND e.token = a.token OFFSET 0))
-    INTO refused, places, heads, repeats
-    FROM unnest(a_id, a_expected, a_token) WITH ORDINALITY a (id, expected, token, n)
-    WHERE a.expected <> coalesce((
+               WHERE e.persistence_id = a.id AND e.sequence = a.expected + 1 AND e.token = a.token OFFSET 0)),
+           array_agg(lease.passed)
+    INTO refused, places, heads, repeats, fences
+    FROM unnest(a_id, a_expected, a_token, a_lease, a_epoch) WITH ORDINALITY a (id, expected, token, lease, epoch, n)
+    CROSS JOIN LATERAL (
+        SELECT a.lease IS NOT NULL AND a.epoch IS DISTINCT FROM (SELECT l.epoch FROM "{table}_leases" l WHERE l.name = a.lease)
+    ) lease (passed)
+    WHERE lease.passed OR a.expected <> coalesce((
         -- Without the lower bound, this would check every earlier event on the same index page.
         SELECT e.sequence FROM "{table}_events" e
         WHERE e.persistence_id = a.id AND e.sequence >= a.expected ORDER BY e.sequence DESC LIMIT 1
@@ -84,6 +90,6 @@ BEGIN
     END IF;
 
     IF refused IS NOT NULL THEN
-        RETURN QUERY SELECT * FROM unnest(places, heads, repeats);
+        RETURN QUERY SELECT * FROM unnest(places, heads, repeats, fences);
     END IF;
 END $$;

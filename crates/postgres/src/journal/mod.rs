@@ -1,13 +1,14 @@
 //! The journal's tables.
 
 mod keys;
+mod members;
 
 use std::sync::Arc;
 
 use quillon_core::{Codec, Encoded};
 use quillon_persistence::store::{
-    Append, Appended, JournalStore, KeyStore, PAGE_BYTES, PAGE_EVENTS, Page, Snapshot, StoreError,
-    StoredEvent, async_trait,
+    Append, Appended, JournalStore, KeyStore, Membership, PAGE_BYTES, PAGE_EVENTS, Page, Snapshot,
+    StoreError, StoredEvent, async_trait,
 };
 use tokio_postgres::{Error, Row};
 
@@ -19,7 +20,11 @@ use crate::{Database, PostgresError};
 
 const SCHEMA: Schema = Schema {
     kind: "journal",
-    steps: &[concat!(include_str!("1.sql"), include_str!("keys.sql"))],
+    steps: &[concat!(
+        include_str!("members.sql"),
+        include_str!("1.sql"),
+        include_str!("keys.sql")
+    )],
 };
 
 impl Database {
@@ -131,7 +136,10 @@ impl JournalStore for Journal {
         type Four<A, B, C, D> = (Vec<A>, Vec<B>, Vec<C>, Vec<D>);
         let (mut heads, mut tags) = (Three::default(), Three::default());
         let (mut places, mut payloads) = (Four::default(), Four::default());
+        let mut leases: (Vec<_>, Vec<_>) = Default::default();
         for append in appends.iter() {
+            let lease = append.lease.as_ref();
+            leases.extend([lease.map(|it| (&*it.name, signed(it.epoch))).unzip()]);
             let id = escape(&append.persistence_id);
             for (sequence, event) in append.numbered() {
                 let Encoded {
@@ -162,19 +170,27 @@ impl JournalStore for Journal {
             &places.0, &places.1, &places.2, &places.3,
             &payloads.0, &payloads.1, &payloads.2, &payloads.3,
             &tags.0, &tags.1, &tags.2,
+            &leases.0, &leases.1,
         ];
         let mut outcomes = vec![Appended::Written; appends.len()];
-        let sql = r#"SELECT place, head FROM "{table}_append"($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
+        let sql = r#"SELECT place, head, fenced FROM "{table}_append"($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
                      WHERE NOT repeated"#;
-        for (place, head) in self
+        for (place, head, fenced) in self
             .query(sql, parameters, |row| {
-                Ok((number(row, 0)?, number(row, 1)?))
+                Ok((number(row, 0)?, number(row, 1)?, row.try_get(2)?))
             })
             .await?
         {
-            outcomes[place as usize - 1] = Appended::Conflict { head };
+            outcomes[place as usize - 1] = match fenced {
+                true => Appended::Fenced,
+                false => Appended::Conflict { head },
+            };
         }
         Ok(outcomes)
+    }
+
+    fn membership(self: Arc<Self>) -> Option<Arc<dyn Membership>> {
+        Some(self)
     }
 
     async fn read(&self, persistence_id: &str, after: u64) -> Result<Page, StoreError> {

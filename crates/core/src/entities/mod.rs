@@ -3,36 +3,35 @@
 //! Passivation needs no buffer: an entity ends its instance with the mailbox still open, and gives
 //! up mailbox and name only if no mail came meanwhile. Otherwise a new instance goes on in place.
 
-use std::convert::Infallible;
+mod region;
+mod start;
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use compact_str::CompactString;
 use dashmap::DashMap;
-use percent_encoding::percent_decode_str;
 
 use crate::ask::Address;
-use crate::cell::{Family, signal};
+use crate::cell::signal;
 use crate::dead_letter::Loss;
 use crate::envelope::Envelope;
 use crate::refs::{AnyRef, Target};
-use crate::spawn::{Name, Plain, enrol};
-use crate::{
-    Actor, ActorPath, ActorRef, ActorResult, ActorSystem, Ask, Context, Permit, Reason, Recipient,
-    Reply, SpawnError, SpawnOptions,
-};
+use crate::remote::{Mail, Pass};
+use crate::{ActorPath, ActorRef, Ask, Permit, Reason, Recipient, Reply};
+pub(crate) use region::Placed;
+pub use region::Region;
 
 pub(crate) const IDLE: Duration = Duration::from_secs(120);
-const PREFIX: &str = "entity-";
 
-/// A family of actors with one for each id, from [`ActorSystem::entities`].
+/// A family of actors with one for each id, from [`ActorSystem::entities`](crate::ActorSystem::entities).
 ///
 /// An entity is started by its first message, or by a replay, and passivated after two minutes
 /// without mail, unless it has a stash, a piped future, a stream or a `once` timer. No message is
 /// lost to passivation, and two instances for one id never overlap.
 /// Its path is `/user/<name>/entity-<id>`, with `%`, `/`, `*` and control characters in the id
-/// percent-encoded.
+/// percent-encoded. In a cluster, the entities are spread over the nodes that start the family.
 ///
 /// ```
 /// # use quillon_core::*;
@@ -49,116 +48,11 @@ const PREFIX: &str = "entity-";
 pub struct Entities<M> {
     parent: AnyRef,
     running: Running<M>,
+    placed: Arc<Placed>,
 }
 
 /// The parent's children by id, so that senders do not all take the parent's one lock.
 type Running<M> = Arc<DashMap<CompactString, ActorRef<M>>>;
-
-/// Lives as long as an entity's task, and takes it out of the index after that.
-struct Listed<M> {
-    running: Running<M>,
-    id: CompactString,
-    actor: ActorRef<M>,
-}
-
-impl<M> Drop for Listed<M> {
-    fn drop(&mut self) {
-        self.running
-            .remove_if(&self.id, |_, listed| *listed == self.actor);
-    }
-}
-
-/// The entities' parent, which only holds them.
-struct Region;
-
-impl Actor for Region {
-    type Message = Infallible;
-
-    async fn handle(&mut self, message: Infallible, _: &mut Context<Self>) -> ActorResult {
-        match message {}
-    }
-}
-
-fn name_of(id: &str) -> String {
-    let mut name = String::from(PREFIX);
-    for c in id.chars() {
-        if matches!(c, '%' | '/' | '*') || c.is_control() {
-            name.extend(
-                c.encode_utf8(&mut [0; 4])
-                    .bytes()
-                    .map(percent_encoding::percent_encode_byte),
-            );
-        } else {
-            name.push(c);
-        }
-    }
-    name
-}
-
-/// Only the one spelling that [`name_of`] gives is an entity's name.
-fn id_of(name: &str) -> Option<CompactString> {
-    let id = percent_decode_str(name.strip_prefix(PREFIX)?)
-        .decode_utf8()
-        .ok()?;
-    (name_of(&id) == name).then(|| id.into())
-}
-
-impl ActorSystem {
-    /// Starts a family of entities at `/user/<name>`. `factory` builds the state for an id.
-    pub fn entities<A: Actor>(
-        &self,
-        name: impl AsRef<str>,
-        factory: impl Fn(&str) -> A + Send + Sync + 'static,
-    ) -> Result<Entities<A::Message>, SpawnError> {
-        self.entities_with(name, SpawnOptions::new(), factory)
-    }
-
-    /// Like [`entities`](Self::entities), with options for each entity.
-    pub fn entities_with<A: Actor>(
-        &self,
-        name: impl AsRef<str>,
-        options: SpawnOptions<A::Message>,
-        factory: impl Fn(&str) -> A + Send + Sync + 'static,
-    ) -> Result<Entities<A::Message>, SpawnError> {
-        crate::spawn::check_entity::<A>(self, name.as_ref(), PREFIX, &options)?;
-        // The parent's task owns the factory, so that a handle which lingers does not keep it.
-        let owned = Arc::new(factory);
-        let factory = Arc::downgrade(&owned);
-        let region = move || {
-            let _factory = &owned;
-            Region
-        };
-        let parent = self.spawn(name, region)?.erase();
-        let running = Running::default();
-        let index = running.clone();
-        let start = move |family: &Arc<Family>, name: &str| loop {
-            let (id, factory) = (id_of(name)?, factory.upgrade()?);
-            let ctx = match enrol::<A>(family.clone(), Name::Entity(name), Some(options.clone())) {
-                Ok(ctx) => ctx,
-                Err(SpawnError::NameTaken(_)) => match family.get(name) {
-                    Some(winner) => return Some(winner),
-                    None => continue,
-                },
-                Err(_) => return None,
-            };
-            let actor = ctx.myself();
-            index.insert(id.clone(), actor.clone());
-            let listed = Listed {
-                running: index.clone(),
-                id,
-                actor: actor.clone(),
-            };
-            let factory = Plain(move || {
-                let listed = &listed;
-                factory(&listed.id)
-            });
-            actor.0.node.schedule(crate::life::task(factory, ctx));
-            return Some(actor.erase());
-        };
-        parent.family().starter.get_or_init(|| Box::new(start));
-        Ok(Entities { parent, running })
-    }
-}
 
 impl<M: Send + 'static> Entities<M> {
     /// Tells the entity with this id, which may be any text.
@@ -172,7 +66,8 @@ impl<M: Send + 'static> Entities<M> {
         id: impl AsRef<str>,
         make: impl FnOnce(Reply<T>) -> M,
     ) -> Ask<T> {
-        match self.locate(id.as_ref()) {
+        let is_local = self.placed.placement.is_none();
+        match is_local.then(|| self.locate(id.as_ref())).flatten() {
             Some(entity) => entity.ask(make),
             None => self.get(id).ask(make),
         }
@@ -186,7 +81,7 @@ impl<M: Send + 'static> Entities<M> {
         }))
     }
 
-    /// The number of entities that are running.
+    /// The number of entities that are running on this node.
     pub fn active(&self) -> usize {
         self.parent.child_count()
     }
@@ -203,17 +98,33 @@ impl<M: Send + 'static> Entities<M> {
             .filter(|it| !it.0.node.has(signal::RETIRED))
     }
 
-    fn locate(&self, id: &str) -> Option<ActorRef<M>> {
+    fn here(&self, id: &str, pass: Option<&Pass>) -> Option<ActorRef<M>> {
         self.running(id)
-            .or_else(|| self.parent.family().get_or_start(&name_of(id))?.downcast())
+            .or_else(|| self.placed.region.find_or_start(id, pass)?.downcast())
+    }
+
+    /// The entity, or its stand-in.
+    fn locate(&self, id: &str) -> Option<ActorRef<M>> {
+        match self.placed.placement.as_ref().map(|it| it.enter(id)) {
+            Some(None) => self.placed.stand_in_for(id)?.downcast(),
+            pass => self.here(id, pass.flatten().as_ref()),
+        }
     }
 
     fn path(&self, id: &str) -> ActorPath {
-        self.parent.path().child(&name_of(id))
+        self.placed.region.path_of(id)
     }
 
     fn post(&self, id: &str, envelope: Envelope<M>) {
-        match self.locate(id) {
+        // Held until the message is in the mailbox, so that a hand-over waits for it.
+        let mut pass = None;
+        if let Some(placement) = &self.placed.placement {
+            pass = placement.enter(id);
+            if pass.is_none() {
+                return placement.send(id, Mail::new(envelope));
+            }
+        }
+        match self.here(id, pass.as_ref()) {
             Some(entity) => entity.0.post(envelope),
             None => {
                 let system = self.parent.node().system();
@@ -238,7 +149,12 @@ impl<M: Send + 'static> Target<M> for Entity<M> {
     }
 
     fn post_reserved(&self, permit: Permit, envelope: Envelope<M>) -> Result<(), Envelope<M>> {
-        permit.post(envelope)
+        match permit.post(envelope) {
+            // The entity has moved to another node since.
+            Err(envelope) if self.entities.placed.placement.is_some() => self.post(envelope),
+            sent => return sent,
+        }
+        Ok(())
     }
 
     fn locate(self: Arc<Self>) -> Option<AnyRef> {
@@ -265,6 +181,7 @@ impl<M> Clone for Entities<M> {
         Self {
             parent: self.parent.clone(),
             running: self.running.clone(),
+            placed: self.placed.clone(),
         }
     }
 }

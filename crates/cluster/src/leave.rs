@@ -1,0 +1,132 @@
+//! Leaving, in the cluster phases of shutdown.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use quillon_core::{ShutdownError, TaskResult, phase};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::node::Node;
+
+/// The pump and the coordinator, until one of two phases ends them.
+type Tasks = Arc<Mutex<Option<[JoinHandle<()>; 2]>>>;
+
+pub(crate) fn install(
+    node: &Arc<Node>,
+    pump: JoinHandle<()>,
+    coordinator: JoinHandle<()>,
+) -> Result<(), ShutdownError> {
+    fn step<F: Future<Output = TaskResult> + Send + 'static>(
+        node: &Arc<Node>,
+        phase: &str,
+        name: &str,
+        run: impl FnOnce(Arc<Node>, Instant) -> F + Send + 'static,
+    ) -> Result<(), ShutdownError> {
+        let weak = Arc::downgrade(node);
+        let shutdown = node.system.coordinated_shutdown();
+        shutdown.add_task(phase, name, |task| async move {
+            match weak.upgrade() {
+                Some(node) => run(node, task.deadline()).await,
+                None => Ok(()),
+            }
+        })
+    }
+
+    let tasks = Arc::new(Mutex::new(Some([pump, coordinator])));
+    let spare = tasks.clone();
+    let region = phase::CLUSTER_SHARDING_SHUTDOWN_REGION;
+    step(node, region, "hand-over-shards", |node, deadline| {
+        hand_over(node, false, deadline)
+    })?;
+    step(
+        node,
+        phase::CLUSTER_LEAVE,
+        "announce-leaving",
+        |node, _| async move {
+            node.leaving.store(true, SeqCst);
+            node.renew_now.notify_one();
+            Ok(())
+        },
+    )?;
+    step(
+        node,
+        phase::CLUSTER_EXITING,
+        "hand-over-singletons",
+        |node, deadline| hand_over(node, true, deadline),
+    )?;
+    step(
+        node,
+        phase::CLUSTER_EXITING_DONE,
+        "send-the-rest",
+        send_the_rest,
+    )?;
+    step(
+        node,
+        phase::CLUSTER_SHUTDOWN,
+        "leave-cluster",
+        |node, deadline| disconnect(node, tasks, deadline),
+    )?;
+    // The phases above are skipped if time is short, and this one never is.
+    let last = phase::BEFORE_ACTOR_SYSTEM_TERMINATE;
+    step(node, last, "leave-cluster-at-once", |node, deadline| {
+        disconnect(node, spare, deadline)
+    })
+}
+
+fn part_of_the_rest(deadline: Instant, part: f64) -> Instant {
+    let now = Instant::now();
+    now + deadline.saturating_duration_since(now).mul_f64(part)
+}
+
+async fn until(condition: impl Fn() -> bool) {
+    while !condition() {
+        sleep(Duration::from_millis(5)).await;
+    }
+}
+
+async fn hand_over(node: Arc<Node>, singletons: bool, deadline: Instant) -> TaskResult {
+    let mut families = node.families();
+    families.retain(|family| family.is_singleton() == singletons);
+    let cutoff = part_of_the_rest(deadline, 0.6);
+    families.iter().for_each(|family| family.withdraw(cutoff));
+    node.renew_now.notify_one();
+    until(|| {
+        let roster = node.roster();
+        families.iter().all(|family| family.is_handed_over(&roster))
+    })
+    .await;
+    Ok(())
+}
+
+/// What is left after this becomes dead letters, which is no failure of the phase.
+async fn send_the_rest(node: Arc<Node>, deadline: Instant) -> TaskResult {
+    let is_sent = || {
+        let (roster, families) = (node.roster(), node.families());
+        !families.iter().any(|family| family.awaits_a_host(&roster)) && node.transport.is_idle()
+    };
+    let _ = timeout_at(part_of_the_rest(deadline, 0.8), until(is_sent)).await;
+    Ok(())
+}
+
+async fn disconnect(node: Arc<Node>, tasks: Tasks, deadline: Instant) -> TaskResult {
+    let Some([mut pump, coordinator]) = tasks.lock().take() else {
+        return Ok(());
+    };
+    let families = node.families();
+    coordinator.abort();
+    node.transport.close();
+    if timeout_at(part_of_the_rest(deadline, 0.4), &mut pump)
+        .await
+        .is_err()
+    {
+        pump.abort();
+        let _ = pump.await;
+    }
+    let _ = coordinator.await;
+    // If an actor will not end, its lease is left to run out.
+    until(|| families.iter().all(|family| family.is_vacant())).await;
+    Ok(node.store.leave(node.id).await?)
+}

@@ -1,0 +1,97 @@
+//! What a node knows of its cluster, for people and for metrics.
+
+use std::collections::BTreeMap;
+
+use quillon_core::ActorSystem;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::node::{Joined, Node};
+
+/// Adds the cluster's status to [`ActorSystem`].
+pub trait ClusterExt {
+    /// The cluster as this node last saw it, or `None` if the system is not in one.
+    fn cluster(&self) -> Option<ClusterStatus>;
+}
+
+impl ClusterExt for ActorSystem {
+    fn cluster(&self) -> Option<ClusterStatus> {
+        let node = self.extension::<Joined>()?.0.upgrade()?;
+        (!node.is_shut()).then(|| node.status())
+    }
+}
+
+/// One node's view of its cluster.
+///
+/// ```
+/// # use quillon_cluster::ClusterExt;
+/// # fn run(system: quillon_core::ActorSystem) {
+/// for member in system.cluster().iter().flat_map(|cluster| &cluster.members) {
+///     println!("{}", member.name);
+/// }
+/// # }
+/// ```
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClusterStatus {
+    /// This node's name.
+    pub node: String,
+    /// Whether it is connected to NATS.
+    pub connected: bool,
+    /// Whether it has renewed its lease in time to host anything.
+    pub lease_valid: bool,
+    /// The messages that it has sent, or is to send, and that are not yet acknowledged.
+    pub unacknowledged: usize,
+    /// The members, oldest first.
+    pub members: Vec<MemberStatus>,
+    /// The entities and singletons that this node has started, by name.
+    pub families: Vec<FamilyStatus>,
+}
+
+/// One process in the cluster.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MemberStatus {
+    /// New for each process.
+    pub id: Uuid,
+    /// Its `node-name`.
+    pub name: String,
+    /// Whether it is shutting down.
+    pub leaving: bool,
+}
+
+/// Where the shards of one family of entities are. A singleton is a family with one shard.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FamilyStatus {
+    /// Its name under `/user`.
+    pub name: String,
+    /// Whether it is a singleton.
+    pub singleton: bool,
+    /// How many shards each node holds, by the node's name.
+    pub shards: BTreeMap<String, usize>,
+    /// The shards that no node holds.
+    pub unhosted: usize,
+    /// The messages that wait on this node for a shard to have a host.
+    pub buffered: usize,
+}
+
+impl Node {
+    pub(crate) fn status(&self) -> ClusterStatus {
+        let roster = self.roster();
+        let members = roster.members.iter().map(|member| MemberStatus {
+            id: member.id,
+            name: member.name.clone(),
+            leaving: member.leaving,
+        });
+        let families = self.families();
+        ClusterStatus {
+            node: self.name.clone(),
+            connected: self.transport.is_connected(),
+            lease_valid: tokio::time::Instant::now() < *self.safe_until.lock(),
+            unacknowledged: self.transport.unacknowledged(),
+            members: members.collect(),
+            families: families.iter().map(|it| it.status(&roster)).collect(),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Taking in a frame. A message is acknowledged once it is in a mailbox, or a dead letter here.
+
+use std::sync::Arc;
+
+use quillon_core::remote::{self, Arrival, Locator, Mail, Written};
+use quillon_core::{ActorPath, Encoded, Reason, ReplayInfo};
+
+use super::Link;
+use super::wire::{self, Actor, Header, Item, Message, Refusal, Target};
+use crate::node::Node;
+use crate::sharding::Entrance;
+
+/// Why an item was not taken.
+enum Balk {
+    Refused(Refusal),
+    /// It is left unacknowledged, with all that follow, to be sent again.
+    Later,
+}
+
+/// False if the frame is not of this protocol and version.
+pub(super) fn receive(node: &Arc<Node>, frame: &[u8]) -> bool {
+    let header = frame.strip_prefix(&wire::VERSION);
+    let Some(Ok((header, mut rest))) = header.map(postcard::take_from_bytes::<Header>) else {
+        return false;
+    };
+    let link = node.transport.link(header.from);
+    link.name.get_or_init(|| header.name.into());
+    link.acknowledge(node, &header);
+    if header.is_last {
+        link.mark_left();
+    }
+    let seen = link.inbox.lock().admit(header.floor, header.first);
+    let Some(seen) = seen.filter(|_| !rest.is_empty()) else {
+        return true;
+    };
+    let (mut count, mut refused, mut is_whole) = (0, Vec::new(), true);
+    for place in 0.. {
+        let Ok((item, after)) = postcard::take_from_bytes::<Item>(rest) else {
+            is_whole = rest.is_empty();
+            break;
+        };
+        rest = after;
+        if place < seen {
+            continue;
+        }
+        match take(node, &link, item) {
+            Ok(()) => {}
+            Err(Balk::Refused(why)) => refused.push((header.first + place, why)),
+            Err(Balk::Later) => break,
+        }
+        count += 1;
+    }
+    link.inbox.lock().record(count, frame.len(), refused);
+    is_whole
+}
+
+fn take(node: &Arc<Node>, link: &Arc<Link>, item: Item<'_>) -> Result<(), Balk> {
+    let system = &node.system;
+    match item {
+        Item::Message(message) => return deliver(node, link, &message),
+        Item::Answer { ask, outcome } => match (link.take_asker(ask), outcome) {
+            (Some(asker), Ok(body)) => {
+                let answerers = asker.answer(system, body.codec, body.bytes);
+                link.connect(node, answerers, body.codec, body.first_ask);
+            }
+            (Some(asker), Err(failure)) => asker.fail(failure.into()),
+            (None, Ok(_)) => remote::count_late_reply(system),
+            (None, Err(_)) => {}
+        },
+        Item::Watch(actor) => link.report_death_of(node, actor),
+        Item::Died { actor, failed } => link.end_stand_in(actor, failed),
+        Item::Stop { actor, now } => match Locator::here(system, actor.path, actor.serial) {
+            Some(actor) if now => actor.stop_now(),
+            Some(actor) => actor.stop(),
+            None => {}
+        },
+    }
+    Ok(())
+}
+
+fn deliver(node: &Node, link: &Arc<Link>, message: &Message<'_>) -> Result<(), Balk> {
+    let system = &node.system;
+    match message.to {
+        Target::Entity { family, id, epoch } => {
+            let family = node.family(family).ok_or(Balk::Refused(Refusal::Moved))?;
+            match family.entrance(id, epoch) {
+                Entrance::Open(pass) => {
+                    family.region.deliver(id, &pass, open(node, link, message)?)
+                }
+                Entrance::NotYet => return Err(Balk::Later),
+                Entrance::Closed => return Err(Balk::Refused(Refusal::Moved)),
+            }
+        }
+        Target::Actor(Actor { path, serial }) => match Locator::here(system, path, serial) {
+            Some(actor) => open(node, link, message)?.post(&actor),
+            None => {
+                let path = format!("quillon://{}@{}{path}", system.name(), node.name);
+                let path = path
+                    .parse()
+                    .map_err(|_| Balk::Refused(Refusal::Undecodable))?;
+                let reason = serial.map_or(Reason::NoSuchActor, |_| Reason::Stopped);
+                open(node, link, message)?.lose(system, &path, reason);
+            }
+        },
+    }
+    Ok(())
+}
+
+/// Decodes a message that is going to be taken.
+fn open(node: &Node, link: &Arc<Link>, message: &Message<'_>) -> Result<Mail, Balk> {
+    let kind = node.registry.by_name(message.kind);
+    let kind = kind.ok_or(Balk::Refused(Refusal::Unregistered))?;
+    let encoded = Encoded {
+        codec: message.body.codec,
+        name: kind.name().into(),
+        version: message.version,
+        bytes: message.body.bytes.into(),
+    };
+    let (value, answerers) = Written::read(&node.system, kind, &encoded)
+        .map_err(|_| Balk::Refused(Refusal::Undecodable))?;
+    let sender = message
+        .sender
+        .and_then(|path| path.parse::<ActorPath>().ok());
+    let arrival = Arrival {
+        sender: sender.map(|path| match (path.node(), link.name.get()) {
+            (None, Some(peer)) => path.on_node(peer),
+            _ => path,
+        }),
+        replay: message.replay.map(|(id, count)| ReplayInfo { id, count }),
+    };
+    let mail = Mail::arrived(value, kind.type_name(), arrival, &answerers);
+    link.connect(node, answerers, encoded.codec, message.body.first_ask);
+    Ok(mail)
+}

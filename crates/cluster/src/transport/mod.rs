@@ -1,0 +1,135 @@
+//! Messages between nodes: one link for each peer, and one task that moves all their frames.
+
+mod cargo;
+mod inbound;
+mod link;
+mod pump;
+mod refs;
+mod window;
+mod wire;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use async_nats::Client;
+use async_nats::connection::State;
+use hashbrown::HashMap;
+use parking_lot::RwLock;
+use quillon_persistence::store::Roster;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use crate::node::Node;
+pub(crate) use cargo::Destination;
+pub(crate) use link::Link;
+pub(crate) use pump::Connection;
+pub(crate) use refs::import;
+
+/// Beyond `ack-timeout`, how long a link to a former member is kept, to know a repeat if it returns.
+const MEMORY: Duration = Duration::from_secs(600);
+
+pub(crate) struct Transport {
+    client: Client,
+    /// What this cluster's subjects begin with.
+    prefix: String,
+    /// `None` once the node is shut.
+    links: RwLock<Option<HashMap<Uuid, Arc<Link>>>>,
+    /// Wakes the pump.
+    work: Arc<Notify>,
+    has_news: AtomicBool,
+    is_closing: AtomicBool,
+    started: Instant,
+}
+
+impl Transport {
+    pub(crate) fn new(connection: &Connection) -> Self {
+        Self {
+            client: connection.client.clone(),
+            prefix: connection.prefix.clone(),
+            links: RwLock::new(Some(HashMap::new())),
+            work: Arc::default(),
+            has_news: AtomicBool::new(false),
+            is_closing: AtomicBool::new(false),
+            started: Instant::now(),
+        }
+    }
+
+    pub(crate) fn link(&self, peer: Uuid) -> Arc<Link> {
+        if let Some(link) = self.links.read().as_ref().and_then(|it| it.get(&peer)) {
+            return link.clone();
+        }
+        // Above any number that a forgotten link to this peer can have reached.
+        let first = self.started.elapsed().as_nanos() as u64 + 1;
+        let subject = pump::subject(&self.prefix, peer);
+        let new = |is_shut| Arc::new(Link::new(peer, subject, first, self.work.clone(), is_shut));
+        match &mut *self.links.write() {
+            Some(links) => links.entry(peer).or_insert_with(|| new(false)).clone(),
+            None => new(true),
+        }
+    }
+
+    fn links(&self) -> Vec<Arc<Link>> {
+        let links = self.links.read();
+        links.iter().flat_map(HashMap::values).cloned().collect()
+    }
+
+    pub(crate) fn is_connected(&self) -> bool {
+        self.client.connection_state() == State::Connected
+    }
+
+    pub(crate) fn unacknowledged(&self) -> usize {
+        self.links().iter().map(|link| link.unacknowledged()).sum()
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.unacknowledged() == 0
+    }
+
+    /// Has the others read the roster now, rather than at their next beat.
+    pub(crate) fn announce(&self) {
+        self.has_news.store(true, SeqCst);
+        self.work.notify_one();
+    }
+
+    /// Gives up on the peers that were no members when `roster` was read, at `began` or later.
+    pub(crate) fn keep_members(&self, node: &Arc<Node>, roster: &Roster, began: Instant) {
+        for link in self.links() {
+            if link.created >= began || roster.members.iter().any(|it| it.id == link.peer) {
+                link.mark_present();
+                continue;
+            }
+            let absent = link.mark_absent();
+            if absent > MEMORY + 2 * node.options.get_ack_timeout() {
+                self.links.write().as_mut().map(|it| it.remove(&link.peer));
+                link.shut(node);
+            } else if absent >= node.options.beat() / 2 {
+                // Not at once: if it left in good order, its goodbye may still be on the way.
+                link.mark_gone();
+            }
+        }
+    }
+
+    /// After an eviction, since the others have dropped the notices that they had for this node.
+    pub(crate) fn watch_again(&self) {
+        self.links().iter().for_each(|link| link.watch_again());
+    }
+
+    pub(crate) fn forget_abandoned_asks(&self) {
+        self.links()
+            .iter()
+            .for_each(|it| it.forget_abandoned_asks());
+    }
+
+    /// Has the pump say goodbye and end.
+    pub(crate) fn close(&self) {
+        self.is_closing.store(true, SeqCst);
+        self.work.notify_one();
+    }
+
+    pub(crate) fn shut(&self, node: &Arc<Node>) {
+        let links = self.links.write().take().unwrap_or_default();
+        links.values().for_each(|link| link.shut(node));
+    }
+}

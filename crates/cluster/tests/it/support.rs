@@ -1,0 +1,168 @@
+//! Several systems in this process, on the test NATS server and one journal in memory.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use quillon::persistence::store::MemoryJournal;
+use quillon::prelude::*;
+use quillon::{Subscription, SystemBuilder};
+use serde::{Deserialize, Serialize};
+
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A server's URL. Without one the test is skipped, except in CI.
+pub(crate) fn server(variable: &str) -> Option<String> {
+    let url = std::env::var(variable).ok();
+    if url.is_none() {
+        let in_ci = std::env::var("CI").is_ok_and(|ci| ci == "true");
+        assert!(!in_ci, "CI must set {variable}");
+        eprintln!("skipped: {variable} is not set; run `cargo xtask test`");
+    }
+    url
+}
+
+pub(crate) fn unique(prefix: &str) -> String {
+    format!("{prefix}_{}", DeadLetter::next_id().simple())
+}
+
+#[track_caller]
+pub(crate) fn until(condition: impl AsyncFn() -> bool) -> impl Future<Output = ()> {
+    let (caller, began) = (std::panic::Location::caller(), Instant::now());
+    async move {
+        while !condition().await {
+            assert!(
+                began.elapsed() < PATIENCE,
+                "the condition at {caller} never held"
+            );
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+}
+
+/// Waits until `system` sees every shard of `family` held, by exactly these nodes.
+pub(crate) async fn spread_over(system: &ActorSystem, family: &str, nodes: &[&str]) {
+    until(async || {
+        let families = system.cluster().unwrap().families;
+        let family = families.iter().find(|it| it.name == family).unwrap();
+        family.unhosted == 0 && family.shards.keys().eq(nodes)
+    })
+    .await;
+}
+
+pub(crate) struct Site {
+    pub(crate) name: String,
+    pub(crate) nats: String,
+    pub(crate) journal: Arc<MemoryJournal>,
+}
+
+impl Site {
+    pub(crate) fn new() -> Option<Self> {
+        Some(Self {
+            // A name that would break a subject.
+            name: unique("a b.>"),
+            nats: server("QUILLON_TEST_NATS_URL")?,
+            journal: Arc::default(),
+        })
+    }
+
+    pub(crate) fn builder(&self, node: &str, config: &str) -> SystemBuilder {
+        let defaults =
+            "ask-timeout = 120s, dead-letters.store = memory, diagnostics.log-dead-letters = 0";
+        ActorSystem::builder(&self.name)
+            .config_str(format!("quillon {{ {defaults}, cluster {{ {config} }} }}"))
+            .cluster(ClusterOptions::new().url(&self.nats).node_name(node))
+            .journal_store(self.journal.clone())
+    }
+
+    pub(crate) async fn node(&self, node: &str, config: &str) -> ActorSystem {
+        let builder = self.builder(node, config).register::<Command>();
+        builder.start().await.unwrap()
+    }
+}
+
+/// The actor at `/user/<name>` on that node.
+pub(crate) async fn remote<M: Send + 'static>(
+    system: &ActorSystem,
+    node: &str,
+    name: &str,
+) -> ActorRef<M> {
+    let path = format!("quillon://{}@{node}/user/{name}", system.name());
+    until(async || system.lookup::<M>(&path).is_some()).await;
+    system.lookup(&path).unwrap()
+}
+
+pub(crate) async fn next_letter(letters: &mut Subscription<DeadLetter>) -> DeadLetter {
+    let letter = tokio::time::timeout(PATIENCE, letters.recv()).await;
+    letter.expect("no letter came").unwrap().unwrap()
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Command {
+    Note(u64),
+    Notes(Reply<Vec<u64>>),
+    Text(String),
+    Repeat(usize, Reply<String>),
+    Myself(Reply<ActorRef<Command>>),
+    Where(Reply<(Option<String>, Option<u64>)>),
+    Fail(Reply<u64>),
+    Ignore(Reply<u64>),
+    Keep(Reply<u64>),
+    Watch(ActorRef<Command>, Reply<()>),
+    Forward(ActorRef<Command>, Box<Command>),
+    /// Tells the sender `Note(n)`.
+    Echo(u64),
+    /// Tells `Note` of each number below this one, and stops.
+    LastWords(ActorRef<Command>, u64),
+    /// Notes the letter's replay count.
+    Replayed,
+}
+
+impl Durable for Command {
+    const NAME: &'static str = "test.Command";
+}
+
+/// What a [`Clerk`] notes when an actor that it watches has stopped.
+pub(crate) const DEATH: u64 = u64::MAX;
+
+#[derive(Clone, Default)]
+pub(crate) struct Clerk {
+    pub(crate) notes: Arc<Mutex<Vec<u64>>>,
+    kept: Vec<Reply<u64>>,
+}
+
+impl Actor for Clerk {
+    type Message = Command;
+
+    async fn handle(&mut self, command: Command, ctx: &mut Context<Self>) -> ActorResult {
+        match command {
+            Command::Note(n) => self.notes.lock().push(n),
+            Command::Notes(reply) => reply.send(self.notes.lock().clone()),
+            Command::Text(text) => self.notes.lock().push(text.len() as u64),
+            Command::Repeat(count, reply) => reply.send("x".repeat(count)),
+            Command::Myself(reply) => reply.send(ctx.myself()),
+            Command::Where(reply) => {
+                let node = ctx.system().cluster().map(|it| it.node);
+                reply.send((node, ctx.lease().map(|it| it.epoch)));
+            }
+            Command::Fail(_) => return Err("out of stock".into()),
+            Command::Ignore(_) => {}
+            Command::Keep(reply) => self.kept.push(reply),
+            Command::Watch(actor, reply) => {
+                ctx.watch_with(actor, Command::Note(DEATH));
+                reply.send(());
+            }
+            Command::Forward(actor, command) => actor.tell(*command),
+            Command::Echo(n) => ctx.reply(Command::Note(n)),
+            Command::LastWords(actor, count) => {
+                (0..count).for_each(|n| actor.tell(Command::Note(n)));
+                ctx.stop();
+            }
+            Command::Replayed => self
+                .notes
+                .lock()
+                .extend(ctx.replay().map(|it| u64::from(it.count))),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! The part of a family of entities that starts them, on whichever node they belong.
+
+use std::any::TypeId;
+use std::sync::{Arc, Weak};
+
+use compact_str::CompactString;
+use percent_encoding::percent_decode_str;
+
+use crate::cell::Family;
+use crate::remote::{Mail, Pass, Placement, Relay};
+use crate::{ActorPath, ActorSystem, AnyRef, Reason};
+
+pub(super) const PREFIX: &str = "entity-";
+/// The name of a singleton's instance, whose id is empty.
+pub(super) const SINGLETON: &str = "singleton";
+
+type Locate = dyn Fn(&Arc<Family>, &str, Option<&Pass>) -> Option<AnyRef> + Send + Sync;
+type StandIn = fn(&ActorSystem, &ActorPath, Arc<dyn Relay>) -> AnyRef;
+
+/// A family's entities on this node. It keeps neither them nor their parent alive.
+#[derive(Clone)]
+pub struct Region {
+    pub(super) system: ActorSystem,
+    pub(super) path: ActorPath,
+    pub(super) family: Weak<Family>,
+    pub(super) is_singleton: bool,
+    pub(super) message: TypeId,
+    /// Finds or starts the entity with this id.
+    pub(super) locate: Arc<Locate>,
+    pub(super) stand_in: StandIn,
+}
+
+impl Region {
+    /// The name of the entities' parent.
+    pub fn name(&self) -> &str {
+        self.path.name()
+    }
+
+    /// Whether it has one entity, whose id is empty.
+    pub fn is_singleton(&self) -> bool {
+        self.is_singleton
+    }
+
+    /// The type of its messages.
+    pub fn message_type_id(&self) -> TypeId {
+        self.message
+    }
+
+    /// Whether the parent has been told to stop.
+    pub fn is_stopped(&self) -> bool {
+        let parent = self.family.upgrade().and_then(|family| family.owner());
+        parent.is_none_or(|parent| parent.0.is_closed())
+    }
+
+    /// The path of the entity with this id.
+    pub fn path_of(&self, id: &str) -> ActorPath {
+        self.path.child(&self.name_of(id))
+    }
+
+    /// The entity with this id, which is started on this node if it is not running.
+    pub fn start(&self, id: &str, pass: &Pass) -> Option<AnyRef> {
+        self.find_or_start(id, Some(pass))
+    }
+
+    /// Tells that entity.
+    pub fn deliver(&self, id: &str, pass: &Pass, mail: Mail) {
+        match self.start(id, pass) {
+            Some(entity) => mail.post(&entity),
+            None => mail.lose(&self.system, &self.path_of(id), Reason::Stopped),
+        }
+    }
+
+    pub(super) fn find_or_start(&self, id: &str, pass: Option<&Pass>) -> Option<AnyRef> {
+        (self.locate)(&self.family.upgrade()?, id, pass)
+    }
+
+    fn name_of(&self, id: &str) -> String {
+        name_of(id, self.is_singleton)
+    }
+
+    /// Only the one spelling that [`name_of`] gives is an entity's name.
+    fn id_of(&self, name: &str) -> Option<CompactString> {
+        let encoded = name.strip_prefix(PREFIX).unwrap_or_default();
+        let id = percent_decode_str(encoded).decode_utf8().ok()?;
+        (self.name_of(&id) == name).then(|| id.into())
+    }
+}
+
+pub(super) fn name_of(id: &str, is_singleton: bool) -> String {
+    if is_singleton {
+        return SINGLETON.into();
+    }
+    let mut name = String::from(PREFIX);
+    for c in id.chars() {
+        if matches!(c, '%' | '/' | '*') || c.is_control() {
+            name.extend(
+                c.encode_utf8(&mut [0; 4])
+                    .bytes()
+                    .map(percent_encoding::percent_encode_byte),
+            );
+        } else {
+            name.push(c);
+        }
+    }
+    name
+}
+
+/// A region, and in a cluster what decides which of its entities run here.
+pub(crate) struct Placed {
+    pub(super) region: Region,
+    pub(super) placement: Option<Arc<dyn Placement>>,
+}
+
+impl Placed {
+    pub(crate) fn is_singleton(&self) -> bool {
+        self.region.is_singleton
+    }
+
+    /// The child of this name, or its stand-in.
+    pub(crate) fn start(&self, name: &str) -> Option<AnyRef> {
+        let id = self.region.id_of(name)?;
+        match self.placement.as_ref().map(|it| it.admit(&id)) {
+            Some(None) => self.stand_in_for(&id),
+            pass => self.region.find_or_start(&id, pass.flatten().as_ref()),
+        }
+    }
+
+    /// In a cluster, a ref that follows the child of this name from node to node.
+    pub(crate) fn stand_in(&self, name: &str) -> Option<AnyRef> {
+        self.stand_in_for(&self.region.id_of(name)?)
+    }
+
+    pub(super) fn stand_in_for(&self, id: &str) -> Option<AnyRef> {
+        let region = &self.region;
+        let relay = Arc::new(Follower(self.placement.clone()?, id.into()));
+        Some((region.stand_in)(
+            &region.system,
+            &region.path_of(id),
+            relay,
+        ))
+    }
+}
+
+struct Follower(Arc<dyn Placement>, CompactString);
+
+impl Relay for Follower {
+    fn send(&self, mail: Mail) {
+        self.0.send(&self.1, mail);
+    }
+}

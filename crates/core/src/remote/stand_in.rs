@@ -1,0 +1,64 @@
+//! Cells that stand for an actor elsewhere.
+
+use std::any::type_name;
+use std::sync::Arc;
+
+use quillon_mailbox::Discipline;
+
+use super::{Locator, Mail};
+use crate::cell::{Cell, Family, Node, Rules, signal};
+use crate::{ActorPath, ActorRef, ActorSystem, AnyRef};
+
+/// Where a stand-in's messages go.
+pub trait Relay: Send + Sync + 'static {
+    /// Sends the message on, or accounts for it.
+    fn send(&self, mail: Mail);
+
+    /// Passes on a request to stop; `now` is for `stop_now`.
+    fn stop(&self, _now: bool) {}
+
+    /// The one actor that it stands for, if it does not follow an entity around.
+    fn locator(&self) -> Option<Locator> {
+        None
+    }
+}
+
+pub(crate) fn stand_in<M: Send + 'static>(
+    system: &ActorSystem,
+    path: &ActorPath,
+    relay: Arc<dyn Relay>,
+) -> ActorRef<M> {
+    let parent = Family::new(system.clone(), path.parent(), None);
+    // It is not in the tree, so its serial only has to spread hashes.
+    let node = Node::new(
+        parent.into(),
+        path.name().into(),
+        type_name::<dyn Relay>,
+        fastrand::u64(..),
+        0,
+    );
+    let rules = Rules {
+        // A priority queue offers no quick way in, so every message meets the relay.
+        discipline: Discipline {
+            prioritized: true,
+            ..Discipline::default()
+        },
+        priority: None,
+        dead_letter_drops: false,
+        shed: None,
+        relay: Some(relay),
+    };
+    ActorRef(Arc::new(Cell::new(node, Some(Box::new(rules)))))
+}
+
+/// Terminates a stand-in, and tells its watchers. One that `still_relays` goes on taking messages,
+/// as the ref of a passivated entity does.
+pub fn end(stand_in: &AnyRef, failed: bool, still_relays: bool) {
+    if !still_relays {
+        stand_in.0.close_mailbox();
+    }
+    if failed {
+        stand_in.node().raise(signal::FAILED);
+    }
+    stand_in.node().terminate(|| stand_in.clone());
+}

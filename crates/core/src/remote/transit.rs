@@ -1,0 +1,252 @@
+//! Replies and refs inside messages. serde passes no context, so it is lent to the thread.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+
+use parking_lot::Mutex;
+use scoped_tls_hkt::scoped_thread_local;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+use super::Locator;
+use crate::ask::{AskTicket, Slot};
+use crate::{
+    ActorRef, ActorSystem, AskFailure, Codec, DurableError, DurableType, Encoded, Reason, Reply,
+};
+
+scoped_thread_local!(static REFS_ALLOWED: bool);
+scoped_thread_local!(static SYSTEM: for<'a> &'a ActorSystem);
+scoped_thread_local!(static ASKERS: for<'a> &'a RefCell<Vec<Asker>>);
+scoped_thread_local!(static ANSWERERS: for<'a> &'a RefCell<Vec<Answerer>>);
+
+const NO_REFS: &str =
+    "an `ActorRef` can be part of a message, but not of stored state; keep its path";
+
+pub(crate) fn writing_refs<R>(write: impl FnOnce() -> R) -> R {
+    REFS_ALLOWED.set(&true, write)
+}
+
+/// Runs `read`, in which a stored ref comes back as a ref of `system`.
+pub fn reading_stored<R>(system: &ActorSystem, read: impl FnOnce() -> R) -> R {
+    SYSTEM.set(system, read)
+}
+
+fn receiving<R>(system: &ActorSystem, read: impl FnOnce() -> R) -> (R, Vec<Answerer>) {
+    let answerers = RefCell::default();
+    let read = ANSWERERS.set(&answerers, || reading_stored(system, read));
+    (read, answerers.into_inner())
+}
+
+/// A message or an answer, ready for another node.
+pub struct Written {
+    /// How `bytes` were written.
+    pub codec: Codec,
+    /// The value, in which each `Reply` is its place among `askers`.
+    pub bytes: Vec<u8>,
+    /// Who waits for each `Reply`.
+    pub askers: Vec<Asker>,
+}
+
+impl Written {
+    fn by(
+        write: impl FnOnce() -> Result<(Codec, Vec<u8>), DurableError>,
+    ) -> Result<Self, DurableError> {
+        let askers = RefCell::default();
+        let (codec, bytes) = ASKERS.set(&askers, write)?;
+        let askers = askers.into_inner();
+        Ok(Self {
+            codec,
+            bytes,
+            askers,
+        })
+    }
+
+    /// Writes a message of type `kind`, in at most `limit` bytes.
+    pub fn message(
+        kind: &DurableType,
+        message: &dyn Any,
+        limit: usize,
+    ) -> Result<Self, DurableError> {
+        Self::by(|| kind.encode(message, limit).map(|it| (it.codec, it.bytes)))
+    }
+
+    /// Reads a message that another node wrote, with the other end of each `Reply` in it.
+    pub fn read(
+        system: &ActorSystem,
+        kind: &DurableType,
+        encoded: &Encoded,
+    ) -> Result<(Box<dyn Any + Send>, Vec<Answerer>), DurableError> {
+        let (message, answerers) = receiving(system, || kind.decode(encoded));
+        Ok((message?, answerers))
+    }
+}
+
+/// A copy of a `Reply` that has gone to another node.
+pub struct Asker(Box<dyn Waiting>);
+
+trait Waiting: Send {
+    fn is_awaited(&self) -> bool;
+    fn fail(&self, failure: AskFailure);
+    fn answer(self: Box<Self>, codec: Codec, bytes: &[u8]) -> bool;
+}
+
+impl<T: DeserializeOwned + Send + 'static> Waiting for Reply<T> {
+    fn is_awaited(&self) -> bool {
+        Reply::is_awaited(self)
+    }
+
+    fn fail(&self, failure: AskFailure) {
+        self.slot.iter().for_each(|slot| slot.fail(failure.clone()));
+    }
+
+    fn answer(self: Box<Self>, codec: Codec, bytes: &[u8]) -> bool {
+        match crate::unwind::catch(|| codec.read(bytes)) {
+            Ok(Ok(value)) => self.send(value),
+            _ => {
+                self.fail(AskFailure::Undelivered(Reason::Undecodable));
+                return false;
+            }
+        }
+        true
+    }
+}
+
+impl Asker {
+    /// Whether anybody still waits.
+    pub fn is_awaited(&self) -> bool {
+        self.0.is_awaited()
+    }
+
+    /// Fails the ask. If the reply was only dropped, other copies of it may still answer.
+    pub fn fail(self, failure: AskFailure) {
+        if !matches!(failure, AskFailure::ReplyDropped) {
+            self.0.fail(failure);
+        }
+    }
+
+    /// Answers, and returns the other end of each `Reply` in the answer.
+    pub fn answer(self, system: &ActorSystem, codec: Codec, bytes: &[u8]) -> Vec<Answerer> {
+        let (answered, answerers) = receiving(system, || self.0.answer(codec, bytes));
+        if answered { answerers } else { Vec::new() }
+    }
+}
+
+type Home = Box<dyn FnOnce(Result<Written, AskFailure>) + Send>;
+
+/// The other end of a `Reply` that came from another node.
+pub struct Answerer {
+    place: u64,
+    ticket: AskTicket,
+    connect: Box<dyn FnOnce(Codec, usize, Home) + Send>,
+}
+
+impl Answerer {
+    /// Which of its sender's askers it is for.
+    pub fn place(&self) -> u64 {
+        self.place
+    }
+
+    pub(super) fn ticket(&self) -> AskTicket {
+        self.ticket.clone()
+    }
+
+    /// Has `home` called with the outcome, which is written in at most `limit` bytes.
+    pub fn connect(
+        self,
+        codec: Codec,
+        limit: usize,
+        home: impl FnOnce(Result<Written, AskFailure>) + Send + 'static,
+    ) {
+        (self.connect)(codec, limit, Box::new(home));
+    }
+}
+
+/// Waits as an asker does, but with no task: whoever settles the ask sends the outcome home.
+struct Homeward<T> {
+    waiting: Mutex<Option<(Slot<T>, Home)>>,
+    codec: Codec,
+    limit: usize,
+}
+
+impl<T: Serialize + Send + 'static> Wake for Homeward<T> {
+    fn wake(self: Arc<Self>) {
+        let mut waiting = self.waiting.lock();
+        let Some((slot, home)) = waiting.take() else {
+            return;
+        };
+        let outcome = match slot.poll(&Waker::from(self.clone())) {
+            Ok(outcome) => outcome,
+            Err(slot) => return *waiting = Some((slot, home)),
+        };
+        drop(waiting);
+        let (codec, name) = (self.codec, std::any::type_name::<T>());
+        home(outcome.and_then(|value| {
+            let write = || writing_refs(|| codec.write(name, &value, self.limit));
+            Written::by(|| Ok((codec, write()?))).map_err(|error| {
+                AskFailure::HandlerFailed(format!("its answer cannot be sent: {error}").into())
+            })
+        }));
+    }
+}
+
+/// Stored, it is `null`. Between nodes, it is the way home.
+impl<T: DeserializeOwned + Send + 'static> Serialize for Reply<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let place = (ASKERS.is_set() && self.slot.is_some()).then(|| {
+            ASKERS.with(|askers| {
+                let mut askers = askers.borrow_mut();
+                askers.push(Asker(Box::new(self.clone())));
+                askers.len() as u64 - 1
+            })
+        });
+        place.serialize(serializer)
+    }
+}
+
+impl<'de, T: Serialize + Send + 'static> Deserialize<'de> for Reply<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let place = Option::<u64>::deserialize(deserializer)?;
+        let Some(place) = place.filter(|_| ANSWERERS.is_set()) else {
+            return Ok(Self::detached());
+        };
+        let (slot, reply, ticket) = Self::unasked();
+        let connect = Box::new(move |codec, limit, home| {
+            let waiting = Mutex::new(Some((slot, home)));
+            let homeward = Homeward {
+                waiting,
+                codec,
+                limit,
+            };
+            Arc::new(homeward).wake();
+        });
+        let answerer = Answerer {
+            place,
+            ticket,
+            connect,
+        };
+        ANSWERERS.with(|answerers| answerers.borrow_mut().push(answerer));
+        Ok(reply)
+    }
+}
+
+/// Only as part of a message that goes to another node, or to a dead-letter store.
+impl<M: Send + 'static> Serialize for ActorRef<M> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !REFS_ALLOWED.is_set() {
+            return Err(ser::Error::custom(NO_REFS));
+        }
+        Locator::of(self).serialize(serializer)
+    }
+}
+
+impl<'de, M: Send + 'static> Deserialize<'de> for ActorRef<M> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !SYSTEM.is_set() {
+            return Err(de::Error::custom(NO_REFS));
+        }
+        let locator = Locator::deserialize(deserializer)?;
+        SYSTEM.with(|system| locator.into_ref(system).map_err(de::Error::custom))
+    }
+}

@@ -1,0 +1,106 @@
+//! Members and leases in memory, for several systems in one process.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use quillon_core::Lease;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::MemoryJournal;
+use crate::store::{Member, Membership, Roster, StoreError, async_trait};
+
+#[derive(Default)]
+pub(super) struct Members {
+    seats: BTreeMap<Uuid, Seat>,
+    leases: BTreeMap<Arc<str>, (u64, Option<Uuid>)>,
+}
+
+struct Seat {
+    cluster: String,
+    member: Member,
+    until: Instant,
+}
+
+impl Members {
+    pub(super) fn is_current(&self, lease: &Lease) -> bool {
+        let held = self.leases.get(&lease.name);
+        held.is_some_and(|(epoch, _)| *epoch == lease.epoch)
+    }
+}
+
+#[async_trait]
+impl Membership for MemoryJournal {
+    async fn renew(
+        &self,
+        cluster: &str,
+        member: &Member,
+        ttl: Duration,
+    ) -> Result<bool, StoreError> {
+        let seat = Seat {
+            cluster: cluster.into(),
+            member: member.clone(),
+            until: Instant::now() + ttl,
+        };
+        let seats = &mut self.0.lock().members.seats;
+        Ok(seats.insert(member.id, seat).is_some())
+    }
+
+    async fn leave(&self, member: Uuid) -> Result<(), StoreError> {
+        self.0.lock().members.seats.remove(&member);
+        Ok(())
+    }
+
+    async fn evict(&self, cluster: &str) -> Result<(), StoreError> {
+        let seats = &mut self.0.lock().members.seats;
+        seats.retain(|_, seat| seat.cluster != cluster || seat.until > Instant::now());
+        Ok(())
+    }
+
+    async fn roster(&self, cluster: &str) -> Result<Roster, StoreError> {
+        let Members { seats, leases } = &self.0.lock().members;
+        let ours = |seat: &&Seat| seat.cluster == cluster;
+        let members = seats.values().filter(ours).map(|it| it.member.clone());
+        let leases = leases.iter().filter_map(|(name, &(epoch, owner))| {
+            let owner = seats.get(&owner?).filter(ours)?;
+            Some((Lease::new(name.clone(), epoch), owner.member.id))
+        });
+        Ok(Roster {
+            members: members.collect(),
+            leases: leases.collect(),
+        })
+    }
+
+    async fn acquire(
+        &self,
+        cluster: &str,
+        member: Uuid,
+        names: &[&str],
+    ) -> Result<Vec<Lease>, StoreError> {
+        let Members { seats, leases } = &mut self.0.lock().members;
+        if seats.get(&member).is_none_or(|it| it.cluster != cluster) {
+            return Ok(Vec::new());
+        }
+        let acquire = |&name: &&str| {
+            let (epoch, owner) = leases.entry(name.into()).or_default();
+            if owner.is_some_and(|owner| owner != member && seats.contains_key(&owner)) {
+                return None;
+            }
+            (*epoch, *owner) = (*epoch + 1, Some(member));
+            Some(Lease::new(name, *epoch))
+        };
+        Ok(names.iter().filter_map(acquire).collect())
+    }
+
+    async fn release(&self, leases: &[Lease]) -> Result<(), StoreError> {
+        let members = &mut self.0.lock().members;
+        for lease in leases {
+            if members.is_current(lease) {
+                let freed = (lease.epoch, None);
+                members.leases.insert(lease.name.clone(), freed);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,35 @@
+//! A throwaway NATS server.
+
+use std::{
+    fs,
+    net::{Ipv4Addr, TcpStream},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+
+use super::{Server, free_port, on_path};
+
+/// The program. Debian keeps it off an ordinary user's `PATH`.
+pub fn find() -> Option<PathBuf> {
+    let debians = Path::new("/usr/sbin/nats-server");
+    on_path("nats-server").or_else(|| debians.is_file().then(|| debians.into()))
+}
+
+/// Starts the program that [`find`] gave, and returns its URL too.
+pub fn start(program: &Path) -> Result<(Server, String)> {
+    let folder = tempfile::Builder::new().prefix("quillon-nats-").tempdir()?;
+    // Any local user can reach the port.
+    let token = format!("{:x}{:x}", getrandom::u64()?, getrandom::u64()?);
+    let port = free_port()?;
+    let config = format!("listen: \"127.0.0.1:{port}\"\nauthorization {{ token: \"{token}\" }}\n");
+    fs::write(folder.path().join("nats.conf"), config)?;
+    crate::process::output(Command::new("chmod").arg("700").arg(folder.path()))?;
+
+    let mut nats = Command::new(program);
+    nats.args(["--config", "nats.conf"]);
+    let ready = move || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok();
+    let server = Server::start(nats, folder, "INT", ready)?;
+    Ok((server, format!("nats://{token}@127.0.0.1:{port}")))
+}
