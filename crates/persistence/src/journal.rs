@@ -95,6 +95,10 @@ pub(crate) struct Database {
 }
 
 impl Database {
+    pub(crate) fn lanes(&self) -> usize {
+        self.store.get().map_or(1, |store| store.lanes().max(1))
+    }
+
     /// Runs one call on the store, opening it first if need be.
     pub(crate) async fn call<'a, T, F>(
         &'a self,

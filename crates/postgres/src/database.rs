@@ -127,6 +127,10 @@ impl Database {
         }
     }
 
+    pub(crate) fn pool_size(&self) -> usize {
+        self.pool.status().max_size
+    }
+
     pub(crate) fn error(&self, cause: impl ToString) -> PostgresError {
         PostgresError::new(&self.place, cause)
     }

@@ -23,6 +23,7 @@ pub async fn check(open: impl AsyncFn() -> Arc<dyn JournalStore>) {
     let handles = [open().await, open().await, open().await, open().await];
     super::key_contract::check(&handles).await;
     one_of_many_writers_wins(&handles).await;
+    a_writer_left_behind_is_refused_whatever_was_deleted(store, &*handles[0]).await;
     a_tag_misses_nothing_under_concurrent_writers(store, &handles).await;
 }
 
@@ -247,6 +248,30 @@ async fn one_of_many_writers_wins(handles: &[Arc<dyn JournalStore>]) {
                 .filter(|&&outcome| outcome == Appended::Written)
                 .count(),
             2
+        );
+    }
+}
+
+async fn a_writer_left_behind_is_refused_whatever_was_deleted(
+    writer: &dyn JournalStore,
+    rival: &dyn JournalStore,
+) {
+    write(writer, run("bystander", 0, 1, &[])).await;
+    for deleted in 0..=5 {
+        let id = &format!("overtaken-{deleted}");
+        write(writer, run(id, 0, 2, &[])).await;
+        write(rival, run(id, 2, 3, &[])).await;
+        rival.delete_to(id, deleted).await.unwrap();
+        let batch = vec![run(id, 2, 1, &[]), run("bystander", deleted + 1, 1, &[])];
+        let conflict = Appended::Conflict { head: 5 };
+        assert_eq!(
+            writer.append(Arc::new(batch)).await.unwrap(),
+            [conflict, Appended::Written]
+        );
+        assert_eq!(write(writer, run(id, 0, 1, &[])).await, conflict);
+        assert_eq!(
+            numbers(stream(writer, id, 0).await),
+            Vec::from_iter(deleted + 1..=5)
         );
     }
 }

@@ -41,6 +41,11 @@ pub trait JournalStore: Send + Sync + 'static {
     /// is stored already, under the same [`Append::token`], is `Written` and changes nothing.
     async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError>;
 
+    /// How many calls of [`append`](Self::append) it is worth making at once.
+    fn lanes(&self) -> usize {
+        1
+    }
+
     /// The first stored events of `persistence_id` that are numbered above `after`.
     async fn read(&self, persistence_id: &str, after: u64) -> Result<Page, StoreError>;
 

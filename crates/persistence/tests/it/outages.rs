@@ -91,3 +91,44 @@ async fn a_stop_during_a_snapshot_makes_no_letter_of_the_committed_command() {
         assert_eq!(disk.head("a").await, 1);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn commits_side_by_side_keep_each_streams_order_and_end_before_shutdown() {
+    let (disk, system) = Disk::start();
+    let commit_time = std::time::Duration::from_millis(10);
+    *disk.conditions.lock() = Conditions {
+        lanes: 4,
+        commit_time,
+        ..Conditions::default()
+    };
+    let journal = system.journal();
+    journal.open().await.unwrap();
+    let append = |n: u64| {
+        let event = store::NewEvent {
+            payload: Encoded::json("Event", 1, "1"),
+            tags: Vec::new(),
+        };
+        journal.append((n % 1_000).to_string(), n / 1_000, vec![event])
+    };
+    let began = tokio::time::Instant::now();
+    let appends = async {
+        let results = futures::future::join_all((0..3_000).map(append)).await;
+        (results, began.elapsed())
+    };
+    let terminate = async {
+        tokio::time::sleep(commit_time / 2).await;
+        system.terminate().await
+    };
+    let ((results, took), report) = tokio::join!(appends, terminate);
+    report.unwrap();
+    assert!(
+        results
+            .into_iter()
+            .map(Result::unwrap)
+            .eq((0..3_000).map(|n| n / 1_000 + 1))
+    );
+    assert!(
+        took < commit_time * disk.conditions.lock().commits as u32,
+        "no commits overlapped"
+    );
+}

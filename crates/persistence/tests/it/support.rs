@@ -101,6 +101,7 @@ pub(crate) struct Conditions {
     pub(crate) lost_answers: usize,
     pub(crate) commit_time: Duration,
     pub(crate) snapshot_time: Duration,
+    pub(crate) lanes: usize,
     pub(crate) commits: usize,
     pub(crate) events_read: usize,
 }
@@ -172,6 +173,10 @@ impl JournalStore for Disk {
             text: "no answer".into(),
             in_doubt: true,
         })
+    }
+
+    fn lanes(&self) -> usize {
+        self.conditions.lock().lanes
     }
 
     async fn read(&self, id: &str, after: u64) -> Result<Page, StoreError> {

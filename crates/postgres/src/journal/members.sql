@@ -17,7 +17,7 @@ CREATE TABLE "{table}_leases" (
 CREATE FUNCTION "{table}_acquire"(of_cluster text, member uuid, names text[])
 RETURNS SETOF "{table}_leases" LANGUAGE plpgsql AS $$
 BEGIN
-    -- The lock that appends take. One that has checked its epoch is visible before the epoch rises.
+    -- The lock that appends share. One that has checked its epoch is visible before the epoch rises.
     PERFORM pg_advisory_xact_lock('"{table}_events"'::regclass::oid::integer, 0);
 
     RETURN QUERY

@@ -1,5 +1,7 @@
 //! The journal's tables.
 
+mod append;
+mod heads;
 mod keys;
 mod members;
 
@@ -17,6 +19,7 @@ use crate::database::Parameters;
 use crate::error::describe;
 use crate::migrate::Schema;
 use crate::{Database, PostgresError};
+use heads::Heads;
 
 const SCHEMA: Schema = Schema {
     kind: "journal",
@@ -34,6 +37,9 @@ impl Database {
         Ok(Arc::new(Journal {
             database: self.clone(),
             table: table.into(),
+            // Half of the pool stays free for reads and dead letters.
+            lanes: (self.pool_size() / 2).clamp(1, 4),
+            heads: Heads::default(),
         }))
     }
 }
@@ -41,6 +47,8 @@ impl Database {
 struct Journal {
     database: Database,
     table: String,
+    lanes: usize,
+    heads: Heads,
 }
 
 impl Journal {
@@ -132,61 +140,11 @@ impl JournalStore for Journal {
     }
 
     async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError> {
-        type Three<A, B, C> = (Vec<A>, Vec<B>, Vec<C>);
-        type Four<A, B, C, D> = (Vec<A>, Vec<B>, Vec<C>, Vec<D>);
-        let (mut heads, mut tags) = (Three::default(), Three::default());
-        let (mut places, mut payloads) = (Four::default(), Four::default());
-        let mut leases: (Vec<_>, Vec<_>) = Default::default();
-        for append in appends.iter() {
-            let lease = append.lease.as_ref();
-            leases.extend([lease.map(|it| (&*it.name, signed(it.epoch))).unzip()]);
-            let id = escape(&append.persistence_id);
-            for (sequence, event) in append.numbered() {
-                let Encoded {
-                    name,
-                    version,
-                    codec,
-                    bytes,
-                } = &event.payload;
-                places.extend([(
-                    id.clone(),
-                    signed(sequence),
-                    append.token,
-                    append.written_at,
-                )]);
-                payloads.extend([(escape(name), i64::from(*version), codec.as_str(), bytes)]);
-                tags.extend(
-                    event
-                        .tags
-                        .iter()
-                        .map(|tag| (id.clone(), signed(sequence), escape(tag))),
-                );
-            }
-            heads.extend([(id, signed(append.expected), append.token)]);
-        }
-        #[rustfmt::skip]
-        let parameters: &Parameters<'_> = &[
-            &heads.0, &heads.1, &heads.2,
-            &places.0, &places.1, &places.2, &places.3,
-            &payloads.0, &payloads.1, &payloads.2, &payloads.3,
-            &tags.0, &tags.1, &tags.2,
-            &leases.0, &leases.1,
-        ];
-        let mut outcomes = vec![Appended::Written; appends.len()];
-        let sql = r#"SELECT place, head, fenced FROM "{table}_append"($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
-                     WHERE NOT repeated"#;
-        for (place, head, fenced) in self
-            .query(sql, parameters, |row| {
-                Ok((number(row, 0)?, number(row, 1)?, row.try_get(2)?))
-            })
-            .await?
-        {
-            outcomes[place as usize - 1] = match fenced {
-                true => Appended::Fenced,
-                false => Appended::Conflict { head },
-            };
-        }
-        Ok(outcomes)
+        self.write(&appends).await
+    }
+
+    fn lanes(&self) -> usize {
+        self.lanes
     }
 
     fn membership(self: Arc<Self>) -> Option<Arc<dyn Membership>> {
@@ -207,6 +165,8 @@ impl JournalStore for Journal {
     }
 
     async fn delete_to(&self, persistence_id: &str, sequence: u64) -> Result<(), StoreError> {
+        // Its head may be about to move, and one wrong hint spoils those of a whole batch.
+        self.heads.forget(persistence_id);
         let sql = r#"
             WITH last AS (SELECT max(sequence) AS sequence FROM "{table}_events" WHERE persistence_id = $1 AND sequence <= $2),
             tags AS (DELETE FROM "{table}_tags" WHERE persistence_id = $1 AND sequence <= (TABLE last)),

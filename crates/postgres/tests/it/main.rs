@@ -1,5 +1,6 @@
 //! The PostgreSQL stores, without a running system. `cargo xtask test` starts the server.
 
+mod appends;
 mod stores;
 #[cfg(unix)]
 mod tls;
