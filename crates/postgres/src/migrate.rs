@@ -1,5 +1,6 @@
 //! Versioned migrations, which several processes may run at the same moment.
 
+use quillon_deadletters::store::check_table_name;
 use tokio_postgres::{Error, GenericClient};
 
 use crate::{Database, PostgresError};
@@ -64,15 +65,7 @@ impl Database {
     }
 
     async fn version(&self, schema: &Schema, table: &str) -> Result<usize, PostgresError> {
-        // The name becomes part of SQL text, and with a suffix must stay within 63 bytes.
-        let plain = table
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        if !plain || !(1..=48).contains(&table.len()) {
-            return Err(self.error(format!(
-                "{table:?} cannot name a table; use up to 48 ASCII letters, digits and underscores"
-            )));
-        }
+        check_table_name(table).map_err(|error| self.error(error))?;
         if !self
             .query("SELECT to_regclass('quillon_migrations') IS NOT NULL", &[])
             .await?[0]

@@ -124,11 +124,6 @@ impl Settings {
 
 /// A store refuses such a name too, but only once it is opened, which may be long after the start.
 fn check_table(block: &str, name: &str) -> Result<(), crate::StartError> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    if name.chars().all(is_plain) && (1..=48).contains(&name.len()) {
-        return Ok(());
-    }
-    Err(crate::StartError::journal(format!(
-        "quillon.{block}.table: {name:?} cannot name a table; use up to 48 ASCII letters, digits and underscores"
-    )))
+    quillon_deadletters::store::check_table_name(name)
+        .map_err(|error| crate::StartError::journal(format!("quillon.{block}.table: {error}")))
 }

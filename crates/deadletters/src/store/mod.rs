@@ -65,6 +65,18 @@ pub trait LetterStore: Send + Sync + 'static {
     async fn sizes(&self) -> Result<Sizes, StoreError>;
 }
 
+/// Refuses a name that cannot be given to a store's tables, of letters or of a journal. It becomes
+/// part of SQL text, and with a suffix must stay within PostgreSQL's 63 bytes.
+pub fn check_table_name(name: &str) -> Result<(), StoreError> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    if name.chars().all(is_plain) && (1..=48).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(StoreError(format!(
+        "{name:?} cannot name a table; use up to 48 ASCII letters, digits and underscores"
+    )))
+}
+
 /// What a store says when it fails. The text must not quote a payload or a password.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]

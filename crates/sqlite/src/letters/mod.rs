@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 use jiff::Timestamp;
 use quillon_core::Reason;
 use quillon_deadletters::store::{
-    Batch, LetterStore, Query, Sizes, Span, StoreError, Tally, async_trait,
+    Batch, LetterStore, Query, Sizes, Span, StoreError, Tally, async_trait, check_table_name,
 };
 use quillon_deadletters::{Claim, Entry};
 use rusqlite::Connection;
@@ -54,17 +54,9 @@ impl Database {
             .await
     }
 
-    /// The name becomes part of SQL text, so it must be plain.
     pub(crate) fn table_name(&self, name: &str) -> Result<String, SqliteError> {
-        let plain = name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        if plain && (1..=48).contains(&name.len()) {
-            return Ok(name.into());
-        }
-        Err(self.error(format!(
-            "{name:?} cannot name a table; use up to 48 ASCII letters, digits and underscores"
-        )))
+        check_table_name(name).map_err(|error| self.error(error))?;
+        Ok(name.into())
     }
 }
 
