@@ -76,6 +76,7 @@ impl Shared {
         self.inbox.settle(Settlement {
             replay,
             ending,
+            was_held: claimed.is_some(),
             claimed,
             _share: share,
         });

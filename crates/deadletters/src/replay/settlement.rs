@@ -22,6 +22,8 @@ pub(crate) struct Settlement {
     pub(super) ending: Ending,
     /// The entry as it was claimed. Without it, or if it is stale, the stored one is read.
     pub(super) claimed: Option<Box<Entry>>,
+    /// This system made the claim. If not, the replay has come back by way of a broker.
+    pub(super) was_held: bool,
     /// Held until the write, which bounds the memory of a bulk replay.
     pub(super) _share: Option<OwnedSemaphorePermit>,
 }
@@ -99,16 +101,21 @@ impl Settlement {
         let count = self.replay.count;
         let ours = entry.claim.is_some_and(|claim| claim.owner == owner);
         let open = entry.replay_count < count;
+        let undisputed = open && (ours || entry.claim.is_none());
+        let may_fail = match self.was_held {
+            true => undisputed,
+            // A broker's delivery can fail before its sender has settled, or after.
+            false => open || entry.status == Status::Replayed,
+        };
         let event = match &self.ending {
-            Ending::Handled if open && (ours || entry.claim.is_none()) => {
+            Ending::Handled if undisputed => {
                 (entry.status, entry.replay_count) = (Status::Replayed, count);
                 if entry.payload.live_value().is_some() {
                     entry.payload = EntryPayload::degraded(&entry.message_type, "it was replayed");
                 }
                 Event::new(at, EventKind::Handled, None)
             }
-            // A broker's acknowledgement marks it replayed before its handler has run.
-            Ending::Failed(again) if open || entry.status == Status::Replayed => {
+            Ending::Failed(again) if may_fail => {
                 let place = format!(
                     "{} at {}, after {} at {}",
                     again.reason, again.recipient, entry.reason, entry.recipient
