@@ -29,6 +29,18 @@ pub(crate) struct Shared {
     /// The store's sizes and its oldest failure, as the writer last saw them.
     pub(crate) gauges: Mutex<(Sizes, Option<Timestamp>)>,
     pub(crate) terminated: AtomicBool,
+    /// The running system's share.
+    pub(crate) values: Mutex<Option<Arc<Values>>>,
+}
+
+/// A kept message may hold a ref, which holds the system, which holds the message. So the memory
+/// store's values last only while the system runs, or the application has a handle to list them by.
+pub(crate) struct Values(Arc<MemoryStore>);
+
+impl Drop for Values {
+    fn drop(&mut self) {
+        self.0.free_values();
+    }
 }
 
 #[derive(Default)]
@@ -46,8 +58,10 @@ impl Shared {
         registry: Registry,
         store: Option<Arc<dyn LetterStore>>,
     ) -> Arc<Self> {
+        let memory = Arc::new(MemoryStore::default());
         let shared = Self {
-            store: store.unwrap_or_else(|| Arc::new(MemoryStore::default())),
+            store: store.unwrap_or_else(|| memory.clone()),
+            values: Mutex::new(Some(Arc::new(Values(memory)))),
             intake: Intake::new(&options, registry),
             inbox: Inbox::new(options.get_max_entries()),
             claims: Claims::new(),
@@ -68,12 +82,17 @@ impl Shared {
         matches!(self.options.get_store(), Store::Memory | Store::Persistent)
     }
 
+    pub(crate) fn let_go_of_values(&self) {
+        let _values = self.values.lock().take();
+    }
+
     /// Teardown makes letters of its own, so this runs after the actor tree is down.
     async fn last_flush(&self) -> Result<(), QueueError> {
         *self.claims.closed.write().await = true;
         self.terminated.store(true, Relaxed);
         // A transport may hold the system, which would keep both alive.
         drop(std::mem::take(&mut *self.transports.lock()));
+        self.let_go_of_values();
         let began = tokio::time::Instant::now();
         let mut result = self.inbox.flush().await;
         // A store that fails at once may only have lost a connection; one that is slow to fail has had its time.
@@ -117,6 +136,11 @@ impl Wiring {
             }) as _
         };
         self.0.keeps_letters().then(sink)
+    }
+
+    /// For the application's handles to hold, so that they can read kept messages after termination.
+    pub fn guard(&self) -> impl Send + Sync + use<> {
+        self.0.values.lock().clone()
     }
 
     /// Starts the writer, and makes this the queue of `system`.

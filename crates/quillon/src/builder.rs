@@ -193,6 +193,7 @@ impl SystemBuilder {
         }
         let queue = Wiring::new(options, registry, store)?;
         let system = ActorSystem::start(self.name, settings.system, queue.sink())?;
+        let guard = queue.guard();
         queue.attach(&system)?;
 
         let own_store = self.journal_store;
@@ -220,7 +221,7 @@ impl SystemBuilder {
         }
         #[cfg(feature = "admin")]
         admin.attach(&system)?;
-        Ok(system)
+        Ok(system.guarded_by(guard))
     }
 }
 

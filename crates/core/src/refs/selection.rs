@@ -81,7 +81,7 @@ impl ActorSystem {
     /// The actors at a path, which may have `*` in its segments, looked up anew for each message.
     pub fn select(&self, pattern: impl AsRef<str>) -> Selection {
         Selection {
-            system: self.clone(),
+            system: self.unguarded(),
             pattern: pattern.as_ref().into(),
         }
     }

@@ -44,7 +44,13 @@ pub use teardown::TerminateError;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct ActorSystem(pub(crate) Arc<Shared>);
+pub struct ActorSystem(
+    pub(crate) Arc<Shared>,
+    #[expect(dead_code, reason = "it is only held")] Option<Arc<Guard>>,
+);
+
+/// Boxed, so that a handle stays two words.
+type Guard = Box<dyn Any + Send + Sync>;
 
 pub(crate) struct Shared {
     name: String,
@@ -128,23 +134,26 @@ impl ActorSystem {
         let scheduler = Scheduler::start(runtime).map_err(SystemError::Thread)?;
         let path = ActorPath::user(&name);
         let user = Arc::new_cyclic(|user| {
-            let system = Self(Arc::new(Shared {
-                name,
-                exact_timeouts: options.get_ask_timeout() < LONG_TIMEOUT
-                    || scheduler.runtime.runtime_flavor() == RuntimeFlavor::CurrentThread,
-                stopwatches: Stopwatches::new(scheduler.workers()),
-                exit: Exit::new(sink, options.get_log_dead_letters()),
-                options,
-                user: user.clone(),
-                events: EventStream::new(),
-                counters: Counters::default(),
-                nudges: Later::new(scheduler.workers()),
-                trims: Later::new(scheduler.workers()),
-                scheduler,
-                jobs: Jobs::default(),
-                shutdown,
-                extensions: DashMap::new(),
-            }));
+            let system = Self(
+                Arc::new(Shared {
+                    name,
+                    exact_timeouts: options.get_ask_timeout() < LONG_TIMEOUT
+                        || scheduler.runtime.runtime_flavor() == RuntimeFlavor::CurrentThread,
+                    stopwatches: Stopwatches::new(scheduler.workers()),
+                    exit: Exit::new(sink, options.get_log_dead_letters()),
+                    options,
+                    user: user.clone(),
+                    events: EventStream::new(),
+                    counters: Counters::default(),
+                    nudges: Later::new(scheduler.workers()),
+                    trims: Later::new(scheduler.workers()),
+                    scheduler,
+                    jobs: Jobs::default(),
+                    shutdown,
+                    extensions: DashMap::new(),
+                }),
+                None,
+            );
             Family::new(system, path, None)
         });
         let system = user.system.clone();
@@ -199,6 +208,17 @@ impl ActorSystem {
             .insert(TypeId::of::<T>(), Arc::new(value))?
             .downcast()
             .ok()
+    }
+
+    /// A handle that, with its clones, keeps `guard` alive. Refs, selections and contexts do not, so
+    /// the guard's `Drop` can free what the system holds and what holds the system in turn.
+    #[doc(hidden)]
+    pub fn guarded_by(self, guard: impl Any + Send + Sync) -> Self {
+        Self(self.0, Some(Arc::new(Box::new(guard))))
+    }
+
+    pub(crate) fn unguarded(&self) -> Self {
+        Self(self.0.clone(), None)
     }
 
     /// The value given to [`set_extension`](Self::set_extension).

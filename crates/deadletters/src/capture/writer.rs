@@ -31,6 +31,7 @@ struct Running(Arc<Shared>);
 impl Drop for Running {
     fn drop(&mut self) {
         self.0.inbox.writer_gone();
+        self.0.let_go_of_values();
     }
 }
 

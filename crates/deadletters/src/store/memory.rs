@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::{Batch, LetterStore, Query, Sizes, Span, StoreError, Tally, async_trait};
-use crate::{Claim, Entry, Status};
+use crate::{Claim, Entry, EntryPayload, Status};
 
 /// A store that lasts as long as the process, and can hold live values.
 #[derive(Default)]
@@ -21,6 +21,7 @@ struct State {
     shelves: [BTreeMap<Uuid, Box<Entry>>; 3],
     positions: HashMap<Position, Uuid>,
     sizes: Sizes,
+    refuses_values: bool,
 }
 
 fn position(entry: &Entry) -> Option<Position> {
@@ -32,6 +33,25 @@ fn position(entry: &Entry) -> Option<Position> {
     ))
 }
 
+fn take_value(entry: &mut Entry) -> Option<EntryPayload> {
+    entry.payload.live_value()?;
+    let reason =
+        "it was freed with its system; keep the handle that `start` returned, or register its type";
+    let freed = EntryPayload::degraded(&entry.message_type, reason);
+    Some(std::mem::replace(&mut entry.payload, freed))
+}
+
+impl MemoryStore {
+    /// Drops the live values, and keeps none from now on. Their entries stay.
+    pub(crate) fn free_values(&self) {
+        let mut state = self.0.lock();
+        state.refuses_values = true;
+        let entries = state.shelves.iter_mut().flat_map(BTreeMap::values_mut);
+        let _values: Vec<_> = entries.filter_map(|entry| take_value(entry)).collect();
+        drop(state);
+    }
+}
+
 impl State {
     fn get(&self, id: Uuid) -> Option<&Entry> {
         self.shelves
@@ -41,6 +61,9 @@ impl State {
     }
 
     fn put(&mut self, mut entry: Entry) {
+        if self.refuses_values {
+            take_value(&mut entry);
+        }
         entry.revision = self.sizes.revision;
         *self.sizes.of(entry.status, entry.source.is_some()) += 1;
         self.positions
