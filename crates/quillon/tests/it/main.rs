@@ -10,6 +10,7 @@ mod crash;
 mod durability;
 mod journals;
 mod metrics;
+mod ownership;
 mod parking;
 #[cfg(feature = "admin")]
 mod probes;
