@@ -17,6 +17,7 @@ pub async fn check(open: impl AsyncFn(&str) -> Arc<dyn LetterStore>) {
     queries_agree_with_their_definition(&*open("queries").await).await;
     writing_twice_makes_one_entry(&*open("twice").await).await;
     one_of_many_swaps_wins(open("swaps").await).await;
+    the_first_current_copy_in_a_swap_wins(&*open("copies").await).await;
     only_the_owner_renews(&*open("renew").await).await;
     a_fetch_stops_at_its_byte_limit(&*open("bytes").await).await;
     queues_keep_apart(&*open("left").await, &*open("right").await).await;
@@ -387,6 +388,22 @@ async fn one_of_many_swaps_wins(store: Arc<dyn LetterStore>) {
         assert_eq!(winners, usize::from(at < 50));
     }
     assert_sizes(&*store, &claimed[..50]).await;
+}
+
+/// Two ends of one replay, such as a broker's acknowledgement and the handler's failure, can share a write.
+async fn the_first_current_copy_in_a_swap_wins(store: &dyn LetterStore) {
+    store.insert(Arc::new(vec![letter(1)])).await.unwrap();
+    let stored = all(store).await.remove(0);
+    let copy = |age, error: &str| Entry {
+        revision: stored.revision - age,
+        error: Some(error.into()),
+        ..stored.clone()
+    };
+    let copies = vec![copy(1, "stale"), copy(0, "first"), copy(0, "second")];
+    let won = store.swap(Arc::new(copies)).await.unwrap();
+    let stored = all(store).await.remove(0);
+    assert_eq!(won, [None, Some(stored.revision), None]);
+    assert_eq!(stored.error.as_deref(), Some("first"));
 }
 
 async fn only_the_owner_renews(store: &dyn LetterStore) {

@@ -6,9 +6,9 @@
 mod row;
 mod select;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use hashbrown::{HashMap, HashSet};
 use jiff::Timestamp;
 use quillon_core::Reason;
 use quillon_deadletters::store::{
@@ -140,7 +140,11 @@ impl LetterStore for Letters {
         if entries.is_empty() {
             return Ok(Vec::new());
         }
-        let (table, mut columns) = (&self.table, Columns::new(&self.queue, &entries).changing());
+        // Given two rows for one letter, `UPDATE` would take either.
+        let mut seen = HashSet::new();
+        let is_first = |entry: &&Entry| seen.insert((entry.id, entry.revision));
+        let firsts = entries.iter().filter(is_first);
+        let (table, mut columns) = (&self.table, Columns::new(&self.queue, firsts).changing());
         let (names, values) = (columns.names(""), columns.names("won."));
         columns.add("id", "uuid", |entry| Some(entry.id));
         columns.add("revision", "bigint", |entry| Some(signed(entry.revision)));
@@ -159,15 +163,17 @@ impl LetterStore for Letters {
                    WHERE persistence_id = $1 AND (SELECT count(*) FROM won) > 0 RETURNING revision
                )
                UPDATE "{table}" l SET (revision, {names}) = ((TABLE next), {values})
-               FROM won WHERE l.persistence_id = $1 AND l.id = won.id RETURNING l.id, l.revision"#,
+               FROM won WHERE l.persistence_id = $1 AND l.id = won.id RETURNING l.id, won.revision, l.revision"#,
             columns.select(),
         );
         let rows = self.database.query(&sql, &columns.parameters()).await?;
-        let mut revisions: HashMap<Uuid, i64> =
-            rows.iter().map(|row| (row.get(0), row.get(1))).collect();
+        let won = rows
+            .iter()
+            .map(|row| ((row.get(0), row.get(1)), row.get::<_, i64>(2) as u64));
+        let mut revisions: HashMap<(Uuid, i64), u64> = won.collect();
         Ok(entries
             .iter()
-            .map(|entry| revisions.remove(&entry.id).map(|revision| revision as u64))
+            .map(|entry| revisions.remove(&(entry.id, signed(entry.revision))))
             .collect())
     }
 

@@ -18,16 +18,16 @@ pub(super) const READ: &str = "id, recipient, message_type, revision, status, re
 
 /// A batch of entries as a statement's parameters: the persistence id, then one for each column.
 pub(super) struct Columns<'a> {
-    entries: &'a [Entry],
+    entries: Vec<&'a Entry>,
     names: Vec<&'static str>,
     selects: Vec<String>,
     values: Vec<Box<dyn ToSql + Send + Sync + 'a>>,
 }
 
 impl<'a> Columns<'a> {
-    pub(super) fn new(queue: &'a str, entries: &'a [Entry]) -> Self {
+    pub(super) fn new(queue: &'a str, entries: impl IntoIterator<Item = &'a Entry>) -> Self {
         Self {
-            entries,
+            entries: entries.into_iter().collect(),
             names: Vec::new(),
             selects: Vec::new(),
             values: vec![Box::new(queue)],
@@ -100,7 +100,7 @@ impl<'a> Columns<'a> {
         kind: &str,
         get: impl Fn(&'a Entry) -> Option<T>,
     ) {
-        let values: Vec<_> = self.entries.iter().map(get).collect();
+        let values: Vec<_> = self.entries.iter().copied().map(get).collect();
         self.names.push(name);
         let parameter = format!("${}::{kind}", self.values.len() + 1);
         if values.windows(2).all(|pair| pair[0] == pair[1]) {
