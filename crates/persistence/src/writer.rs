@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use futures::stream::{FuturesUnordered, StreamExt};
 use hashbrown::HashSet;
 use quillon_core::Backoff;
@@ -22,7 +23,8 @@ const WORTH_A_LANE: usize = 128;
 /// How long a failing commit is tried again: enough to reconnect, and less than an ask waits.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-type Answer = oneshot::Sender<Result<Appended, StoreError>>;
+type Outcome = Result<Appended, StoreError>;
+type Answer = oneshot::Sender<Outcome>;
 
 pub(crate) enum Request {
     Append(Append, Answer),
@@ -96,7 +98,7 @@ impl Queue {
         &mut self,
         appends: &[Append],
         answers: Vec<Answer>,
-        result: Result<Vec<Appended>, StoreError>,
+        result: Result<Vec<Outcome>, StoreError>,
     ) {
         for append in appends {
             self.busy.remove(&append.persistence_id);
@@ -110,7 +112,7 @@ impl Queue {
                 answers
                     .into_iter()
                     .zip(outcomes)
-                    .for_each(|(answer, outcome)| drop(answer.send(Ok(outcome))));
+                    .for_each(|(answer, outcome)| drop(answer.send(outcome)));
             }
             Err(error) => {
                 if !was_failing {
@@ -133,12 +135,19 @@ impl Queue {
 async fn commit(
     database: &Database,
     appends: &Arc<Vec<Append>>,
-) -> Result<Vec<Appended>, StoreError> {
+) -> Result<Vec<Outcome>, StoreError> {
     let backoff = Backoff::exponential(Duration::from_millis(10), Duration::from_millis(250));
     let (began, mut in_doubt, mut failures) = (Instant::now(), false, 0);
     loop {
         match database.call(|store| store.append(appends.clone())).await {
-            Ok(outcomes) => return Ok(outcomes),
+            Ok(outcomes) if in_doubt => {
+                let outcomes = appends.iter().zip(outcomes);
+                return Ok(join_all(
+                    outcomes.map(|(append, outcome)| confirm(database, append, outcome)),
+                )
+                .await);
+            }
+            Ok(outcomes) => return Ok(outcomes.into_iter().map(Ok).collect()),
             Err(error) if began.elapsed() >= PATIENCE => {
                 return Err(StoreError {
                     in_doubt: in_doubt || error.in_doubt,
@@ -150,4 +159,32 @@ async fn commit(
         sleep(backoff.delay(failures)).await;
         failures += 1;
     }
+}
+
+/// A store knows a repeat by its events. If those were deleted meanwhile, its refusal proves nothing.
+async fn confirm(database: &Database, append: &Append, outcome: Appended) -> Outcome {
+    if outcome == Appended::Written {
+        return Ok(outcome);
+    }
+    let (id, expected) = (&append.persistence_id, append.expected);
+    let text = match database.call(|store| store.read(id, expected)).await {
+        Ok(page)
+            if page.head <= expected
+                || page
+                    .events
+                    .first()
+                    .is_some_and(|it| it.sequence == expected + 1) =>
+        {
+            return Ok(outcome);
+        }
+        Ok(_) => {
+            "the answer to a commit was lost, and the events in its place have since been deleted"
+                .into()
+        }
+        Err(error) => error.text,
+    };
+    Err(StoreError {
+        text,
+        in_doubt: true,
+    })
 }

@@ -132,3 +132,22 @@ async fn commits_side_by_side_keep_each_streams_order_and_end_before_shutdown() 
         "no commits overlapped"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_answer_stays_in_doubt_if_its_events_are_deleted_before_the_next_try() {
+    let (disk, system) = Disk::start();
+    let journal = system.journal();
+    disk.conditions.lock().lost_answers = 1;
+    let event = store::NewEvent {
+        payload: Encoded::json("Event", 1, "1"),
+        tags: Vec::new(),
+    };
+    let successor = async {
+        while disk.head("a").await == 0 {
+            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+        }
+        journal.delete_to("a", 1).await.unwrap();
+    };
+    let (result, ()) = tokio::join!(journal.append("a", 0, vec![event]), successor);
+    assert!(result.unwrap_err().in_doubt());
+}
