@@ -36,11 +36,24 @@ impl Handler for Picky {
 
 #[test]
 fn a_replay_reaches_the_failed_handler_alone_or_all_in_one_message() {
+    let table = format!("test_{}", DeadLetter::next_id().simple());
+    let postgres = std::env::var("QUILLON_TEST_POSTGRES_URL").map(|url| {
+        format!("journal {{ url = {url:?}, table = {table} }}, dead-letters.table = {table}")
+    });
+    std::thread::scope(|scope| {
+        for database in [String::new()].into_iter().chain(postgres) {
+            scope.spawn(move || replay_on(&database));
+        }
+    });
+}
+
+fn replay_on(database: &str) {
     let cluster = MockCluster::new(1).unwrap();
     cluster.create_topic("orders", 1, 1).unwrap();
     let brokers = cluster.bootstrap_servers();
     let site = Site::with(&format!(
-        "kafka.transports.orders {{ brokers = {brokers:?}, topic = orders, group = shop, retry.attempts = 1, broker-timeout = 60s }}"
+        "{database}
+         kafka.transports.orders {{ brokers = {brokers:?}, topic = orders, group = shop, retry.attempts = 1, broker-timeout = 60s }}"
     ));
     site.run("config check application.conf").ok();
     let (desk, mut consumer) = (

@@ -77,7 +77,9 @@ impl Feed {
     /// Waits for at least one record.
     pub(super) async fn next(&self) -> Result<Batch, Halted> {
         loop {
+            let turn = self.shared.reading.lock().await;
             let batch = self.read()?;
+            drop(turn);
             if batch.len() > 0 {
                 return Ok(batch);
             }

@@ -44,6 +44,8 @@ struct Shared {
     path: ActorPath,
     /// The parent of each handler's instances.
     parents: Vec<ActorRef<Task>>,
+    /// Lanes read one at a time: each poll takes locks of the whole client, and they would fight for them.
+    reading: tokio::sync::Mutex<()>,
     halt: CancellationToken,
     failure: OnceLock<KafkaError>,
 }
@@ -150,6 +152,7 @@ impl ConsumerBuilder {
             keys: system.journal(),
             system: system.clone(),
             queue: queue.clone(),
+            reading: Default::default(),
             failure: OnceLock::new(),
             settings,
             routing,
@@ -203,10 +206,11 @@ async fn secret(system: &ActorSystem) -> Result<Vec<u8>, KafkaError> {
     let (journal, given) = (system.journal(), crate::system::options(system).secret()?);
     let unavailable = |error: &dyn ToString| KafkaError::Journal(error.to_string());
     if let Some(secret) = given {
+        // Any call shows that the database opens, and has keys.
         return journal
-            .open()
+            .sweep()
             .await
-            .map(|()| secret)
+            .map(|_| secret)
             .map_err(|it| unavailable(&it));
     }
     let mut fresh = vec![0; 32];

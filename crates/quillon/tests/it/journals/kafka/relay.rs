@@ -24,8 +24,7 @@ impl Handler for Collect {
 async fn a_relay_sends_events_in_order_and_parks_those_that_are_refused() {
     on_each(async |place| {
         let kafka = Kafka::mock(1);
-        // The broker's refusal would otherwise leave a gap in the producer's sequence numbers.
-        let transport = kafka.transport().property("enable.idempotence", "false");
+        let transport = kafka.transport();
         let builder = with_transport(place.builder(), transport)
             .config_str("quillon.projections.retries = 0");
         let system = builder.start().await.unwrap();
