@@ -34,6 +34,8 @@ enum Chore {
     ClusterDemo,
     /// Print the Debian packages that the tests and lints need and this machine lacks.
     MissingPackages,
+    /// Write the sample databases of the stored format anew. Needs PostgreSQL and pg_dump.
+    Samples,
     /// Time Quillon beside tokio channels, actix, ractor and kameo.
     Bench(bench::Options),
     /// Run a mixed workload under random faults, and check that every message is accounted for.
@@ -75,6 +77,9 @@ fn run(chore: Chore) -> Result<()> {
             servers::missing_packages().for_each(|package| println!("{package}"));
             Ok(())
         }
+        Chore::Samples => Servers::start()?.run(&mut process::cargo(
+            "test -p quillon --features postgres --test it write_sample -- --ignored",
+        )),
         Chore::Bench(options) => bench::run(&options),
         Chore::Soak { options } => {
             process::run(process::cargo("run --release -p quillon-soak --").args(options))

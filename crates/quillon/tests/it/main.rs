@@ -8,6 +8,7 @@ mod common;
 mod configuration;
 mod crash;
 mod durability;
+mod formats;
 mod journals;
 mod metrics;
 mod ownership;

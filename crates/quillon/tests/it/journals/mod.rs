@@ -16,6 +16,22 @@ use tempfile::TempDir;
 
 use crate::common::Order;
 
+/// The test server's URL. Without one the test is skipped, except in CI.
+pub(crate) fn postgres_url() -> Option<String> {
+    let url = std::env::var("QUILLON_TEST_POSTGRES_URL").ok();
+    let url = url.filter(|_| cfg!(feature = "postgres"));
+    if url.is_none() {
+        assert!(
+            !std::env::var("CI").is_ok_and(|ci| ci == "true"),
+            "CI must test on PostgreSQL"
+        );
+        eprintln!(
+            "skipped on PostgreSQL, which needs the feature and QUILLON_TEST_POSTGRES_URL; run `cargo xtask test`"
+        );
+    }
+    url
+}
+
 /// Tables of its own in one database.
 #[derive(Clone)]
 struct Place {
@@ -46,19 +62,8 @@ impl Place {
     }
 
     fn postgres() -> Option<Self> {
-        let url = std::env::var("QUILLON_TEST_POSTGRES_URL").ok();
-        let url = url.filter(|_| cfg!(feature = "postgres"));
-        if url.is_none() {
-            assert!(
-                !std::env::var("CI").is_ok_and(|ci| ci == "true"),
-                "CI must test on PostgreSQL"
-            );
-            eprintln!(
-                "skipped on PostgreSQL, which needs the feature and QUILLON_TEST_POSTGRES_URL; run `cargo xtask test`"
-            );
-        }
         Some(Self::at(
-            &url?,
+            &postgres_url()?,
             &format!("test_{}", DeadLetter::next_id().simple()),
         ))
     }
