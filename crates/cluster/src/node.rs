@@ -66,14 +66,15 @@ impl Wiring {
         store: Arc<dyn Membership>,
     ) -> Result<(), ClusterError> {
         let random = || format!("node-{:08x}", self.id.as_u128() as u32);
+        let name = self.options.get_node_name().map_or_else(random, From::from);
         let node = Arc::new(Node {
             system: system.clone(),
             id: self.id,
-            name: self.options.get_node_name().map_or_else(random, From::from),
+            name: name.clone(),
             options: self.options,
             registry,
             store,
-            transport: Transport::new(&self.connection),
+            transport: Transport::new(&self.connection, self.id, name),
             families: RwLock::default(),
             roster: RwLock::default(),
             safe_until: Mutex::new(Instant::now()),

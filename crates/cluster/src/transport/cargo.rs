@@ -27,6 +27,17 @@ pub(super) enum Cargo {
     Signal,
 }
 
+impl Cargo {
+    /// Whether it is an ask or an answer.
+    pub(super) fn is_awaited(&self) -> bool {
+        match self {
+            Self::Message(.., asks) => !asks.askers.is_empty(),
+            Self::Answer(_) => true,
+            Self::Signal => false,
+        }
+    }
+}
+
 /// Who waits for each `Reply` in an item, numbered from `first`.
 #[derive(Default)]
 pub(super) struct Asks {

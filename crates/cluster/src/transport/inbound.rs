@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use quillon_core::remote::{self, Arrival, Locator, Mail, Written};
-use quillon_core::{ActorPath, Encoded, Reason, ReplayInfo};
+use quillon_core::{ActorPath, AnyRef, Encoded, Reason, ReplayInfo};
 
 use super::Link;
 use super::wire::{self, Actor, Header, Item, Message, Refusal, Target};
@@ -16,6 +16,9 @@ enum Balk {
     /// It is left unacknowledged, with all that follow, to be sent again.
     Later,
 }
+
+/// The last actor that a frame's messages went to, which is usually the next one too.
+type Last<'a> = Option<(Actor<'a>, AnyRef)>;
 
 /// False if the frame is not of this protocol and version.
 pub(super) fn receive(node: &Arc<Node>, frame: &[u8]) -> bool {
@@ -34,6 +37,7 @@ pub(super) fn receive(node: &Arc<Node>, frame: &[u8]) -> bool {
         return true;
     };
     let (mut count, mut refused, mut is_whole) = (0, Vec::new(), true);
+    let mut last = None;
     for place in 0.. {
         let Ok((item, after)) = postcard::take_from_bytes::<Item>(rest) else {
             is_whole = rest.is_empty();
@@ -43,7 +47,7 @@ pub(super) fn receive(node: &Arc<Node>, frame: &[u8]) -> bool {
         if place < seen {
             continue;
         }
-        match take(node, &link, item) {
+        match take(node, &link, item, &mut last) {
             Ok(()) => {}
             Err(Balk::Refused(why)) => refused.push((header.first + place, why)),
             Err(Balk::Later) => break,
@@ -54,10 +58,15 @@ pub(super) fn receive(node: &Arc<Node>, frame: &[u8]) -> bool {
     is_whole
 }
 
-fn take(node: &Arc<Node>, link: &Arc<Link>, item: Item<'_>) -> Result<(), Balk> {
+fn take<'a>(
+    node: &Arc<Node>,
+    link: &Arc<Link>,
+    item: Item<'a>,
+    last: &mut Last<'a>,
+) -> Result<(), Balk> {
     let system = &node.system;
     match item {
-        Item::Message(message) => return deliver(node, link, &message),
+        Item::Message(message) => return deliver(node, link, &message, last),
         Item::Answer { ask, outcome } => match (link.take_asker(ask), outcome) {
             (Some(asker), Ok(body)) => {
                 let answerers = asker.answer(system, body.codec, body.bytes);
@@ -78,7 +87,22 @@ fn take(node: &Arc<Node>, link: &Arc<Link>, item: Item<'_>) -> Result<(), Balk> 
     Ok(())
 }
 
-fn deliver(node: &Node, link: &Arc<Link>, message: &Message<'_>) -> Result<(), Balk> {
+fn find<'a, 'b>(node: &Node, actor: Actor<'a>, last: &'b mut Last<'a>) -> Option<&'b AnyRef> {
+    if last
+        .as_ref()
+        .is_none_or(|(known, found)| *known != actor || found.is_terminated())
+    {
+        *last = Locator::here(&node.system, actor.path, actor.serial).map(|found| (actor, found));
+    }
+    last.as_ref().map(|(_, found)| found)
+}
+
+fn deliver<'a>(
+    node: &Node,
+    link: &Arc<Link>,
+    message: &Message<'a>,
+    last: &mut Last<'a>,
+) -> Result<(), Balk> {
     let system = &node.system;
     match message.to {
         Target::Entity { family, id, epoch } => {
@@ -91,8 +115,8 @@ fn deliver(node: &Node, link: &Arc<Link>, message: &Message<'_>) -> Result<(), B
                 Entrance::Closed => return Err(Balk::Refused(Refusal::Moved)),
             }
         }
-        Target::Actor(Actor { path, serial }) => match Locator::here(system, path, serial) {
-            Some(actor) => open(node, link, message)?.post(&actor),
+        Target::Actor(actor @ Actor { path, serial }) => match find(node, actor, last) {
+            Some(actor) => open(node, link, message)?.post(actor),
             None => {
                 let path = format!("quillon://{}@{}{path}", system.name(), node.name);
                 let path = path

@@ -5,19 +5,24 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_nats::Subject;
+use futures::FutureExt;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use quillon_core::remote::Asker;
 use quillon_core::{AskFailure, Reason};
-use tokio::sync::Notify;
+use tokio::task::coop::unconstrained;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use super::Origin;
 use super::cargo::{Asks, Cargo, Fate};
 use super::refs::Ties;
 use super::window::{Inbox, Outbox};
 use super::wire::{self, Header, Item};
 use crate::node::Node;
+
+/// With more than this unacknowledged, items wait for the pump and share its frames.
+const QUIET: usize = 2;
 
 /// Nothing is dropped or settled under its locks: dropping a `Reply` can send an answer.
 pub(crate) struct Link {
@@ -30,7 +35,7 @@ pub(crate) struct Link {
     asks: Mutex<HashMap<u64, Asker>>,
     next_ask: AtomicU64,
     pub(super) ties: Mutex<Ties>,
-    work: Arc<Notify>,
+    origin: Arc<Origin>,
 }
 
 struct State {
@@ -43,6 +48,10 @@ struct State {
     has_left: bool,
     /// No pump looks at this link any more.
     is_shut: bool,
+    /// The pump will look at it again unasked, and so would resend.
+    is_timed: bool,
+    /// The pump has read a frame that it has yet to record, or taken one that it has yet to publish.
+    is_pumping: bool,
 }
 
 impl Link {
@@ -50,7 +59,7 @@ impl Link {
         peer: Uuid,
         subject: Subject,
         first: u64,
-        work: Arc<Notify>,
+        origin: Arc<Origin>,
         is_shut: bool,
     ) -> Self {
         let state = State {
@@ -59,6 +68,8 @@ impl Link {
             is_gone: false,
             has_left: false,
             is_shut,
+            is_timed: false,
+            is_pumping: false,
         };
         Self {
             peer,
@@ -70,7 +81,7 @@ impl Link {
             asks: Mutex::default(),
             next_ask: AtomicU64::new(first),
             ties: Mutex::default(),
-            work,
+            origin,
         }
     }
 
@@ -80,10 +91,27 @@ impl Link {
         if state.is_shut {
             return Some(cargo);
         }
+        let is_awaited = cargo.is_awaited();
         let is_first = state.outbox.push(bytes, cargo);
+        let is_quiet = state.is_timed && !state.is_pumping && state.outbox.len() <= QUIET;
+        // Going past the pump spares an ask a thread's wake-up each way. If the client has no room,
+        // the frame is lost like any other.
+        if is_awaited
+            && is_first
+            && is_quiet
+            && self.origin.is_connected()
+            && let Some(frame) = self.compose(&mut state, false)
+        {
+            let publish = self
+                .origin
+                .client
+                .publish(self.subject.clone(), frame.into());
+            unconstrained(publish).now_or_never();
+            return None;
+        }
         drop(state);
         if is_first {
-            self.work.notify_one();
+            self.origin.work.notify_one();
         }
         None
     }
@@ -147,7 +175,7 @@ impl Link {
 
     pub(super) fn mark_gone(&self) {
         self.state.lock().is_gone = true;
-        self.work.notify_one();
+        self.origin.work.notify_one();
     }
 
     pub(super) fn mark_left(&self) {
@@ -157,7 +185,7 @@ impl Link {
     /// Settles the items that a frame from the peer acknowledges.
     pub(super) fn acknowledge(&self, node: &Node, header: &Header<'_>) {
         let mut state = self.state.lock();
-        state.absent_since = None;
+        (state.absent_since, state.is_pumping) = (None, true);
         let (first, items) = (state.outbox.floor(), state.outbox.acknowledge(header.ack));
         drop(state);
         for (number, (_, cargo)) in (first..).zip(items) {
@@ -194,8 +222,10 @@ impl Link {
     pub(super) fn tend(&self, node: &Node) -> bool {
         let mut state = self.state.lock();
         if !std::mem::take(&mut state.is_gone) && !state.has_left {
-            return state.outbox.len() > 0 || self.inbox.lock().owes();
+            state.is_timed = state.outbox.len() > 0 || self.inbox.lock().owes();
+            return state.is_timed;
         }
+        state.is_timed = false;
         let ((items, sent), has_left) = (state.outbox.give_up(), state.has_left);
         drop(state);
         for (place, (_, cargo)) in items.into_iter().enumerate() {
@@ -219,15 +249,22 @@ impl Link {
     }
 
     /// The next frame for the peer, if there is anything to say. The last one has no items.
-    pub(super) fn next_frame(&self, node: &Node, is_last: bool) -> Option<Vec<u8>> {
-        let (mut state, mut inbox) = (self.state.lock(), self.inbox.lock());
+    pub(super) fn next_frame(&self, is_last: bool) -> Option<Vec<u8>> {
+        let mut state = self.state.lock();
+        let frame = self.compose(&mut state, is_last);
+        state.is_pumping = frame.is_some();
+        frame
+    }
+
+    fn compose(&self, state: &mut State, is_last: bool) -> Option<Vec<u8>> {
+        let mut inbox = self.inbox.lock();
         if state.has_left || !(is_last || inbox.is_due() || state.outbox.can_send()) {
             return None;
         }
         let (ack, refused) = inbox.acknowledge();
         let header = Header {
-            from: node.id,
-            name: &node.name,
+            from: self.origin.id,
+            name: &self.origin.name,
             ack,
             refused,
             is_last,

@@ -30,26 +30,43 @@ pub(crate) use refs::import;
 /// Beyond `ack-timeout`, how long a link to a former member is kept, to know a repeat if it returns.
 const MEMORY: Duration = Duration::from_secs(600);
 
-pub(crate) struct Transport {
+/// This node's end of every link.
+struct Origin {
+    id: Uuid,
+    name: String,
     client: Client,
+    /// Wakes the pump.
+    work: Notify,
+}
+
+impl Origin {
+    fn is_connected(&self) -> bool {
+        self.client.connection_state() == State::Connected
+    }
+}
+
+pub(crate) struct Transport {
+    origin: Arc<Origin>,
     /// What this cluster's subjects begin with.
     prefix: String,
     /// `None` once the node is shut.
     links: RwLock<Option<HashMap<Uuid, Arc<Link>>>>,
-    /// Wakes the pump.
-    work: Arc<Notify>,
     has_news: AtomicBool,
     is_closing: AtomicBool,
     started: Instant,
 }
 
 impl Transport {
-    pub(crate) fn new(connection: &Connection) -> Self {
+    pub(crate) fn new(connection: &Connection, id: Uuid, name: String) -> Self {
         Self {
-            client: connection.client.clone(),
+            origin: Arc::new(Origin {
+                id,
+                name,
+                client: connection.client.clone(),
+                work: Notify::new(),
+            }),
             prefix: connection.prefix.clone(),
             links: RwLock::new(Some(HashMap::new())),
-            work: Arc::default(),
             has_news: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),
             started: Instant::now(),
@@ -63,7 +80,15 @@ impl Transport {
         // Above any number that a forgotten link to this peer can have reached.
         let first = self.started.elapsed().as_nanos() as u64 + 1;
         let subject = pump::subject(&self.prefix, peer);
-        let new = |is_shut| Arc::new(Link::new(peer, subject, first, self.work.clone(), is_shut));
+        let new = |is_shut| {
+            Arc::new(Link::new(
+                peer,
+                subject,
+                first,
+                self.origin.clone(),
+                is_shut,
+            ))
+        };
         match &mut *self.links.write() {
             Some(links) => links.entry(peer).or_insert_with(|| new(false)).clone(),
             None => new(true),
@@ -76,7 +101,7 @@ impl Transport {
     }
 
     pub(crate) fn is_connected(&self) -> bool {
-        self.client.connection_state() == State::Connected
+        self.origin.is_connected()
     }
 
     pub(crate) fn unacknowledged(&self) -> usize {
@@ -90,7 +115,7 @@ impl Transport {
     /// Has the others read the roster now, rather than at their next beat.
     pub(crate) fn announce(&self) {
         self.has_news.store(true, SeqCst);
-        self.work.notify_one();
+        self.origin.work.notify_one();
     }
 
     /// Gives up on the peers that were no members when `roster` was read, at `began` or later.
@@ -125,7 +150,7 @@ impl Transport {
     /// Has the pump say goodbye and end.
     pub(crate) fn close(&self) {
         self.is_closing.store(true, SeqCst);
-        self.work.notify_one();
+        self.origin.work.notify_one();
     }
 
     pub(crate) fn shut(&self, node: &Arc<Node>) {

@@ -133,7 +133,7 @@ impl Connection {
                     }
                 },
                 Some(_) = self.news.next() => node.review_now.notify_one(),
-                () = transport.work.notified() => {}
+                () = transport.origin.work.notified() => {}
                 () = &mut tick, if is_busy => {
                     let now = Instant::now();
                     transport.links().iter().for_each(|link| link.tick(node, now));
@@ -164,7 +164,7 @@ impl Connection {
     /// While NATS is away nothing is taken from a link, so its messages stay out of doubt.
     async fn send(&self, node: &Node, link: &Link, is_last: bool) {
         while node.transport.is_connected()
-            && let Some(frame) = link.next_frame(node, is_last)
+            && let Some(frame) = link.next_frame(is_last)
             && self.publish(node, link.subject.clone(), frame.into()).await
             && !is_last
         {}

@@ -70,7 +70,7 @@ pub(super) enum Target<'a> {
     },
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Actor<'a> {
     pub(super) path: &'a str,
     /// Without it, whoever has the path.

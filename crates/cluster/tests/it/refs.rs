@@ -36,6 +36,21 @@ async fn tells_arrive_once_and_in_order_across_many_windows() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn each_ask_gets_its_own_answer_alone_or_in_a_crowd() {
+    let Some(site) = Site::new() else { return };
+    let (_a, _b, clerk) = pair(&site).await;
+    let ask_in_turn = async |lane: usize| {
+        for length in (lane..).take(500) {
+            let answer = clerk.ask(|reply| Command::Repeat(length, reply)).await;
+            assert_eq!(answer.unwrap().len(), length);
+        }
+    };
+    for lanes in [1, 2, 3, 8] {
+        futures::future::join_all((0..lanes).map(ask_in_turn)).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_ask_fails_with_the_cause_from_the_other_node() {
     let Some(site) = Site::new() else { return };
     let (a, b, clerk) = pair(&site).await;
