@@ -46,6 +46,7 @@ async fn rest(node: &Node, early: &Notify) {
 
 /// Returns whether this node was a member still.
 async fn renew(node: &Node) -> Result<bool, StoreError> {
+    let _renewing = node.renewing.lock().await;
     let (lease, member, sent) = (node.options.get_lease(), node.member(), Instant::now());
     let renewal = node.store.renew(node.system.name(), &member, lease);
     let was_member = patiently(node, renewal).await?;
@@ -69,9 +70,13 @@ async fn heartbeat(node: &Arc<Node>) {
                         node = node.name,
                         "this node was evicted, and has joined again"
                     );
-                    node.transport.watch_again();
+                    node.transport.fail_asks();
                 } else if failing {
                     tracing::info!(node = node.name, "this node renews its lease again");
+                }
+                // A renewal whose answer was lost may have hidden an eviction.
+                if !was_member || failing {
+                    node.transport.watch_again();
                 }
                 if !was_member || failing || member != published {
                     node.transport.announce();
@@ -89,8 +94,9 @@ async fn heartbeat(node: &Arc<Node>) {
 }
 
 async fn reviews(node: &Arc<Node>) {
-    let (mut evict_from, mut last) = (Instant::now(), Instant::now());
     let grace = node.options.get_lease() / 2;
+    // This node may be starting just as the database comes back.
+    let (mut evict_from, mut last) = (Instant::now() + grace, Instant::now());
     loop {
         // After an outage of the database, the others need a moment to renew too.
         if last.elapsed() > grace {

@@ -116,6 +116,8 @@ async fn disconnect(node: Arc<Node>, tasks: Tasks, deadline: Instant) -> TaskRes
         return Ok(());
     };
     let families = node.families();
+    // An abort does not recall a renewal that was sent, which could then undo the leaving.
+    let _no_renewal = timeout_at(part_of_the_rest(deadline, 0.2), node.renewing.lock()).await;
     coordinator.abort();
     node.transport.close();
     if timeout_at(part_of_the_rest(deadline, 0.4), &mut pump)

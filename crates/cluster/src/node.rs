@@ -30,6 +30,8 @@ pub(crate) struct Node {
     pub(crate) roster: RwLock<Arc<Roster>>,
     /// Until then, no other node can have evicted this one.
     pub(crate) safe_until: Mutex<Instant>,
+    /// Held during a renewal.
+    pub(crate) renewing: tokio::sync::Mutex<()>,
     pub(crate) renew_now: Notify,
     pub(crate) review_now: Notify,
     pub(crate) leaving: AtomicBool,
@@ -78,6 +80,7 @@ impl Wiring {
             families: RwLock::default(),
             roster: RwLock::default(),
             safe_until: Mutex::new(Instant::now()),
+            renewing: tokio::sync::Mutex::default(),
             renew_now: Notify::new(),
             review_now: Notify::new(),
             leaving: AtomicBool::new(false),

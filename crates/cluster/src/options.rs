@@ -87,15 +87,25 @@ impl ClusterOptions {
         host, get_host: bool = true;
         /// How long the others wait for a silent node before they take its shards. Default: 10 s.
         lease, get_lease: Duration = Duration::from_secs(10);
-        /// How long a node may acknowledge nothing before its mail becomes dead letters.
-        /// Default: 15 s.
-        ack_timeout, get_ack_timeout: Duration = Duration::from_secs(15);
         /// How long an entity that is to move may go on with its mailbox. Default: 10 s.
         hand_over_timeout, get_hand_over_timeout: Duration = Duration::from_secs(10);
         /// The most messages that wait for a singleton, or a shard, that has no host. Default: 1,000.
         buffer_size, get_buffer_size: usize = 1_000;
         /// How long they wait. Default: 30 s.
         buffer_timeout, get_buffer_timeout: Duration = Duration::from_secs(30);
+    }
+
+    /// How long a node may acknowledge nothing before its mail becomes dead letters. Default: one
+    /// and a half leases, so that a dead node is evicted first and its entities' mail finds their next host.
+    pub fn ack_timeout(mut self, timeout: Duration) -> Self {
+        self.ack_timeout = Some(timeout);
+        self
+    }
+
+    /// The effective [`ack_timeout`](Self::ack_timeout).
+    pub fn get_ack_timeout(&self) -> Duration {
+        self.ack_timeout
+            .unwrap_or_else(|| (self.get_lease().saturating_mul(3) / 2).min(LONGEST))
     }
 
     /// The most bytes of one encoded message, with its paths, or of one answer. Default: 512 KiB.

@@ -207,6 +207,10 @@ impl Link {
         for (place, (bytes, cargo)) in items.into_iter().enumerate() {
             match cargo {
                 Cargo::Signal => drop(self.push(bytes, cargo)),
+                // Nobody here could tell its asker, and a repeat finds no ask and does nothing.
+                Cargo::Answer(Asks { ref askers, .. }) if askers.is_empty() => {
+                    drop(self.push(bytes, cargo))
+                }
                 _ => self.settle(
                     node,
                     cargo,
@@ -232,12 +236,21 @@ impl Link {
             let in_doubt = place < sent && !has_left;
             self.settle(node, cargo, Fate::Gone { in_doubt });
         }
+        self.fail_asks();
+        self.end_stand_ins();
+        false
+    }
+
+    /// For when the peer will not answer what it was asked.
+    pub(super) fn fail_asks(&self) {
         let asks = std::mem::take(&mut *self.asks.lock());
         for asker in asks.into_values() {
             asker.fail(AskFailure::Undelivered(Reason::Unreachable));
         }
-        self.end_stand_ins();
-        false
+    }
+
+    pub(super) fn has_left(&self) -> bool {
+        self.state.lock().has_left
     }
 
     pub(super) fn shut(&self, node: &Node) {

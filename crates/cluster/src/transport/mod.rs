@@ -15,7 +15,7 @@ use std::time::Duration;
 use async_nats::Client;
 use async_nats::connection::State;
 use hashbrown::HashMap;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use quillon_persistence::store::Roster;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -26,8 +26,9 @@ pub(crate) use cargo::Destination;
 pub(crate) use link::Link;
 pub(crate) use pump::Connection;
 pub(crate) use refs::import;
+use window::Inbox;
 
-/// Beyond `ack-timeout`, how long a link to a former member is kept, to know a repeat if it returns.
+/// Beyond `ack-timeout`, how long a link to a former member is kept, .
 const MEMORY: Duration = Duration::from_secs(600);
 
 /// This node's end of every link.
@@ -51,6 +52,8 @@ pub(crate) struct Transport {
     prefix: String,
     /// `None` once the node is shut.
     links: RwLock<Option<HashMap<Uuid, Arc<Link>>>>,
+    /// What was taken from peers that vanished without a goodbye, in case one was only frozen.
+    forgotten: Mutex<HashMap<Uuid, Inbox>>,
     has_news: AtomicBool,
     is_closing: AtomicBool,
     started: Instant,
@@ -67,6 +70,7 @@ impl Transport {
             }),
             prefix: connection.prefix.clone(),
             links: RwLock::new(Some(HashMap::new())),
+            forgotten: Mutex::default(),
             has_news: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),
             started: Instant::now(),
@@ -90,7 +94,14 @@ impl Transport {
             ))
         };
         match &mut *self.links.write() {
-            Some(links) => links.entry(peer).or_insert_with(|| new(false)).clone(),
+            Some(links) => {
+                let resume = || {
+                    let link = new(false);
+                    *link.inbox.lock() = self.forgotten.lock().remove(&peer).unwrap_or_default();
+                    link
+                };
+                links.entry(peer).or_insert_with(resume).clone()
+            }
             None => new(true),
         }
     }
@@ -127,6 +138,10 @@ impl Transport {
             }
             let absent = link.mark_absent();
             if absent > MEMORY + 2 * node.options.get_ack_timeout() {
+                if !link.has_left() {
+                    let inbox = link.inbox.lock().clone();
+                    self.forgotten.lock().insert(link.peer, inbox);
+                }
                 self.links.write().as_mut().map(|it| it.remove(&link.peer));
                 link.shut(node);
             } else if absent >= node.options.beat() / 2 {
@@ -139,6 +154,11 @@ impl Transport {
     /// After an eviction, since the others have dropped the notices that they had for this node.
     pub(crate) fn watch_again(&self) {
         self.links().iter().for_each(|link| link.watch_again());
+    }
+
+    /// After an eviction, since the others have dropped their answers too.
+    pub(crate) fn fail_asks(&self) {
+        self.links().iter().for_each(|link| link.fail_asks());
     }
 
     pub(crate) fn forget_abandoned_asks(&self) {

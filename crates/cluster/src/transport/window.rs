@@ -141,7 +141,7 @@ impl<C> Outbox<C> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Inbox {
     expected: u64,
     refused: Vec<(u64, Refusal)>,

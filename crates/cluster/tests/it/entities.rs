@@ -1,6 +1,7 @@
 //! Singletons and sharded entities.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Barrier};
 
 use futures::TryStreamExt;
@@ -129,6 +130,69 @@ async fn every_way_to_an_entity_keeps_one_order_through_moves() {
             "{stray:?}, {letters:?}"
         );
     }
+}
+
+/// Notes what it is told, and does not finish stopping until the gate is closed.
+struct Lingerer {
+    notes: Arc<AtomicU64>,
+    gate: Arc<tokio::sync::Semaphore>,
+}
+
+impl Actor for Lingerer {
+    type Message = Command;
+
+    async fn handle(&mut self, _: Command, _: &mut Context<Self>) -> ActorResult {
+        self.notes.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    async fn stopped(&mut self, _: &mut Context<Self>) -> ActorResult {
+        let _ = self.gate.acquire().await;
+        Ok(())
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_ref_to_an_entity_that_is_handing_over_follows_it() {
+    let Some(site) = Site::new() else { return };
+    let (notes, gate) = (
+        Arc::<AtomicU64>::default(),
+        Arc::new(tokio::sync::Semaphore::new(0)),
+    );
+    let start = async |name| {
+        let (system, notes, gate) = (
+            site.node(name, "hand-over-timeout = 1h").await,
+            Arc::clone(&notes),
+            gate.clone(),
+        );
+        let lingerer = move |_: &str| Lingerer {
+            notes: notes.clone(),
+            gate: gate.clone(),
+        };
+        let entities = system.entities("clerks", lingerer).unwrap();
+        (system, entities)
+    };
+    let (a, entities) = start("a").await;
+    (0..64).for_each(|id| entities.tell(id.to_string(), Command::Note(0)));
+    until(async || notes.load(Relaxed) == 64).await;
+    let held = entities.parent().children();
+
+    let _b = start("b").await;
+    until(async || {
+        held.iter()
+            .any(|it| it.status() == quillon::Status::Stopping)
+    })
+    .await;
+    held.iter().for_each(|entity| entity.tell(Command::Note(1)));
+    gate.close();
+    until(async || notes.load(Relaxed) + a.stats().dead_letters_total() == 128).await;
+    assert_eq!(a.stats().dead_letters_total(), 0);
+}
+
+#[test]
+fn the_ack_timeout_outlasts_the_lease_by_default() {
+    let options = quillon::cluster::ClusterOptions::new().lease(std::time::Duration::from_secs(60));
+    assert_eq!(options.get_ack_timeout().as_secs(), 90);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -118,6 +118,9 @@ impl Family {
     }
 
     pub(super) fn succeed(self: &Arc<Self>, closed: &Node) -> Option<AnyRef> {
+        if closed.has(signal::MOVING) {
+            return self.region.get()?.stand_in(&closed.name);
+        }
         // An entity closes and retires under the lock, so look at the flag only after taking it.
         let found = self.get(&closed.name);
         closed

@@ -49,6 +49,8 @@ pub(crate) mod signal {
     pub(crate) const BLOCKING: u32 = 1 << 10;
     /// Its mailbox is closed and has given its last message.
     pub(crate) const DRAINED: u32 = 1 << 12;
+    /// An entity whose shard is being handed over: its mail belongs wherever that goes.
+    pub(crate) const MOVING: u32 = 1 << 13;
     /// Stops its children one by one.
     pub(crate) const ORDERED_STOP: u32 = 1 << 11;
 }

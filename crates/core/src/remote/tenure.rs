@@ -48,11 +48,11 @@ impl Tenure {
     /// Has the actors handle what they have and stop, and waits for that. No pass may be left.
     pub async fn drain(&self) {
         let actors = self.list();
-        actors.iter().for_each(AnyRef::stop);
+        actors
+            .iter()
+            .for_each(|actor| actor.stop_with(signal::MOVING));
         for actor in actors {
             actor.ended().await;
-            // A ref that lingers now leads to wherever the entity goes on.
-            actor.node().raise(signal::RETIRED);
         }
     }
 
