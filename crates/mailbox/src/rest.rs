@@ -147,7 +147,13 @@ impl<T> Rest<T> {
     /// Adds an item. Returns the queue's depth if that has just reached a warning level.
     pub(crate) fn push(&mut self, item: T, priority: i64) -> Option<usize> {
         match &mut self.kind {
-            Kind::Batched(_) => self.incoming.push(item),
+            Kind::Batched(_) => {
+                self.incoming.push(item);
+                // The exact depth takes the consumer's lock, so it is read only when a warning may be due.
+                if self.incoming.len() + self.beside <= self.limit {
+                    return None;
+                }
+            }
             Kind::Ordered(ordered) => match &mut ordered.by_priority {
                 Some(items) => items.push(item, priority),
                 None => ordered.in_order.push_back(item),

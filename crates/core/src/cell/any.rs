@@ -108,7 +108,9 @@ impl<M: Send + 'static> AnyCell for Cell<M> {
             Ok(message) => *message,
             Err(message) => return Some(Envelope { message, meta }),
         };
-        if let Err((refusal, envelope)) = self.offer(Envelope { message, meta }, room) {
+        if room == Room::Free {
+            self.post(Envelope { message, meta });
+        } else if let Err((refusal, envelope)) = self.offer(Envelope { message, meta }, room) {
             self.turn_away(refusal, envelope);
         }
         None
