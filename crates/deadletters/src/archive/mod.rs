@@ -58,7 +58,12 @@ impl Archive {
     /// The matching letters. Give the filter a limit, or use [`export`](Self::export), if there may be many.
     pub async fn list(&self, filter: Filter) -> Result<Vec<Entry>, QueueError> {
         let query = self.query(&filter).await?;
-        let mut entries = self.store.fetch(&query, usize::MAX).await?;
+        // A long list is gathered here, a page at a time. Built whole on one of a store's many threads,
+        // it would in time leave that much freed memory with the allocator of each.
+        let mut entries = match query.limit {
+            Some(..=PAGE_ENTRIES) => self.store.fetch(&query, usize::MAX).await?,
+            _ => self.export(filter).await?.try_collect().await?,
+        };
         if let Some(shared) = &self.running {
             entries
                 .iter_mut()
