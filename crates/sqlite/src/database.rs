@@ -1,6 +1,6 @@
 //! One database file and its connections. It knows nothing of what the tables hold.
 //!
-//! Every call goes through tokio's blocking pool, which keeps it off the workers and holds a paused test
+//! Every call runs on tokio's blocking pool, which keeps it off the workers and holds a paused test
 //! clock still. A call that has begun runs to its end even if its future is dropped.
 
 use std::path::{Path, PathBuf};
@@ -13,7 +13,6 @@ use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::format;
-use crate::writer_thread::WriterThread;
 
 /// How long to wait for another process's write.
 pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -39,7 +38,6 @@ struct Inner {
     idle_readers: parking_lot::Mutex<Vec<Connection>>,
     reader_slots: Arc<Semaphore>,
     writer: Arc<Mutex<Connection>>,
-    writer_thread: WriterThread,
 }
 
 impl Database {
@@ -60,14 +58,14 @@ impl Database {
             cause: e.into(),
         })?;
         let owned = path.clone();
-        let (writer, writer_thread, file) = blocking(&path, move || {
+        let (writer, file) = blocking(&path, move || {
             if create {
                 create_private(&owned)?;
             }
             let file = file_id(&owned)?;
             let mut writer = connection(&owned)?;
             format::prepare(&mut writer, create)?;
-            Ok((writer, WriterThread::start()?, file))
+            Ok((writer, file))
         })
         .await?;
         Ok(Self(Arc::new(Inner {
@@ -76,7 +74,6 @@ impl Database {
             idle_readers: parking_lot::Mutex::default(),
             reader_slots: Arc::new(Semaphore::new(READERS)),
             writer: Arc::new(Mutex::new(writer)),
-            writer_thread,
         })))
     }
 
@@ -146,8 +143,7 @@ impl Database {
     ) -> Result<T, SqliteError> {
         let (inner, mut writer) = (self.0.clone(), self.0.writer.clone().lock_owned().await);
         blocking(self.path(), move || {
-            inner.check_file()?;
-            inner.writer_thread.run(move || work(&mut writer))
+            inner.check_file().and_then(|()| work(&mut writer))
         })
         .await
     }

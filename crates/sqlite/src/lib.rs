@@ -16,6 +16,5 @@ mod database;
 mod format;
 mod journal;
 mod letters;
-mod writer_thread;
 
 pub use database::{Database, SqliteError};
