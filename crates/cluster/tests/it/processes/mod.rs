@@ -136,7 +136,6 @@ async fn nodes_stop_their_actors_while_postgresql_is_away_and_resume_after() {
     block_in_place(|| server.restart()).unwrap();
     drill.works_on(&ALL).await;
 
-    // Instances may overlap: under so short a lease, a starved process is a frozen one.
     let audit = drill.audit().await;
-    assert_eq!(audit.missing, 0, "{audit:?}");
+    assert!(audit.missing == 0 && !audit.overlapped, "{audit:?}");
 }
