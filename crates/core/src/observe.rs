@@ -98,6 +98,23 @@ impl Trace {
     }
 }
 
+/// The trace of a message that failed, for what follows when the message itself is gone.
+pub(crate) struct Aftermath(Option<Arc<str>>);
+
+impl Aftermath {
+    pub(crate) fn of(ticket: Option<&dyn Ticket>, system: &ActorSystem) -> Self {
+        Self(ticket.and_then(|ticket| Some(ticket.trace()?.id(system))))
+    }
+
+    /// What `work` logs or sends has the trace's id.
+    pub(crate) fn resume<R>(self, work: impl FnOnce() -> R) -> R {
+        let Some(trace_id) = self.0.as_deref() else {
+            return work();
+        };
+        tracing::error_span!("failure", trace_id).in_scope(|| TRACE_ID.set(&self.0, work))
+    }
+}
+
 /// At the highest level, so that it is on whenever any log line is.
 pub(crate) fn actor_span(node: &Node) -> Span {
     tracing::error_span!(parent: None, "actor", path = %node.path())

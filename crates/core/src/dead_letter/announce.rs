@@ -32,6 +32,7 @@ impl Announcer {
         self: &Arc<Self>,
         loss: &Loss<'_>,
         message_type: &str,
+        trace_id: impl FnOnce() -> Option<Arc<str>>,
         runtime: &Handle,
     ) {
         if self.limit == 0 || !tracing::enabled!(Level::WARN) {
@@ -40,7 +41,8 @@ impl Announcer {
         let earlier = self.seen.fetch_add(1, Relaxed);
         if earlier < self.limit {
             let (recipient, reason) = (loss.recipient, loss.reason);
-            tracing::warn!(%recipient, message_type, %reason, "dead letter");
+            let trace_id = trace_id();
+            tracing::warn!(%recipient, message_type, %reason, trace_id = trace_id.as_deref(), "dead letter");
         }
         if earlier == 0 {
             let announcer = self.clone();
@@ -73,6 +75,7 @@ pub(super) fn exhausted(letter: &DeadLetter, transport: &str, message_type: &str
         message_type,
         error_type = letter.error_type(),
         attempts = letter.attempts(),
+        trace_id = letter.trace_id(),
         "message dead-lettered after its last attempt"
     );
 }

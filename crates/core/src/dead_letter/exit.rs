@@ -14,6 +14,8 @@ use crate::{ActorError, ActorPath, ActorSystem};
 
 const CONSUMED: &str = "its handler consumed it; spawn the actor with \
                         `SpawnOptions::keep_failed()` to keep a copy";
+const UNCONVERTED: &str =
+    "the function given to `map` consumed it, and panicked; fix that function";
 
 scoped_thread_local!(
     /// True while this thread is passing on, or handling, the news of a dead letter.
@@ -41,6 +43,7 @@ pub(crate) struct Loss<'a> {
     pub(crate) error: Option<&'a ActorError>,
     pub(crate) attempts: Option<u32>,
     pub(crate) in_doubt: bool,
+    in_conversion: bool,
 }
 
 impl<'a> Loss<'a> {
@@ -52,12 +55,21 @@ impl<'a> Loss<'a> {
             error: None,
             attempts: None,
             in_doubt: false,
+            in_conversion: false,
         }
     }
 
     pub(crate) fn error(self, error: &'a ActorError) -> Self {
         Self {
             error: Some(error),
+            ..self
+        }
+    }
+
+    /// It was lost on its way to the mailbox, where the actor could not have kept a copy.
+    pub(crate) fn in_conversion(self) -> Self {
+        Self {
+            in_conversion: true,
             ..self
         }
     }
@@ -178,8 +190,9 @@ impl ActorSystem {
             }
         }
         if !exhausted {
+            let trace_id = || Some(meta.ticket()?.trace()?.id(self));
             exit.announcer
-                .announce(&loss, message_type.1, &self.0.scheduler.runtime);
+                .announce(&loss, message_type.1, trace_id, &self.0.scheduler.runtime);
         }
         // Last, so that an asker who hears of the failure can already find the letter.
         if let Some(ticket) = ticket {
@@ -201,7 +214,12 @@ impl ActorSystem {
     ) -> DeadLetter {
         let degraded = || Payload::Degraded {
             type_name: message_type.1.into(),
-            reason: CONSUMED.into(),
+            reason: if loss.in_conversion {
+                UNCONVERTED
+            } else {
+                CONSUMED
+            }
+            .into(),
         };
         let sink = self.0.exit.sink.as_ref();
         let trace = meta.ticket().and_then(|ticket| ticket.trace());

@@ -56,8 +56,13 @@ impl ActorSystem {
             announce::exhausted(&letter, transport, parked.stored_type);
         } else {
             let loss = Loss::new(letter.recipient(), parked.reason);
-            exit.announcer
-                .announce(&loss, parked.stored_type, &self.0.scheduler.runtime);
+            let trace_id = || parked.trace_id.map(Into::into);
+            exit.announcer.announce(
+                &loss,
+                parked.stored_type,
+                trace_id,
+                &self.0.scheduler.runtime,
+            );
         }
     }
 }

@@ -24,8 +24,9 @@ pub(super) async fn take<A: Actor>(actor: &mut A, ctx: &mut Context<A>) -> Optio
         ctx.finish();
         return None;
     };
+    let trace = crate::observe::Aftermath::of(ctx.ticket(), ctx.system());
     let error = retry(actor, ctx, error).await?;
-    ctx.judge(&error, None)
+    trace.resume(|| ctx.judge(&error, None))
 }
 
 /// Sees the failed message to its end. Returns the error if supervision is to decide on it.

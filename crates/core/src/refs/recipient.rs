@@ -154,7 +154,7 @@ impl<M: Send + 'static, F> Mapped<M, F> {
             Err(error) => {
                 let address = self.inner.0.clone().address();
                 let loss = Loss::new(address.path(), Reason::HandlerFailed).error(&error);
-                address.system().lose(None::<N>, meta, loss);
+                address.system().lose(None::<N>, meta, loss.in_conversion());
                 None
             }
         }

@@ -74,4 +74,11 @@ async fn a_message_whose_conversion_panics_is_a_dead_letter() {
 
     broken.send(()).await.unwrap();
     assert_eq!(sink.summary(), [(Reason::HandlerFailed, None); 3]);
+    for letter in sink.letters.all() {
+        let payload = format!("{:?}", letter.payload());
+        assert!(
+            payload.contains("`map`") && !payload.contains("keep_failed"),
+            "{payload}"
+        );
+    }
 }

@@ -84,6 +84,29 @@ async fn a_trace_id_follows_a_chain_of_sends_into_a_dead_letter() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_lines_about_a_failure_have_the_trace_id_of_its_letter() {
+    let (lines, _guard) = capture_logs();
+    let (system, sink) = start();
+    let once_more = plain().retry(Retry::fixed(2, HOUR));
+    let failing = Puppet::default().spawn(&system, "failing", plain());
+    let retrying = Puppet::default().spawn(&system, "retrying", once_more);
+    let spans = [info_span!("first"), info_span!("second")];
+    spans[0].in_scope(|| failing.tell(Do::Fail(1)));
+    spans[1].in_scope(|| retrying.tell(Do::Fail(2)));
+    tokio::time::sleep(2 * HOUR).await;
+
+    let (letters, lines) = (sink.letters.all(), lines());
+    for (letter, words) in [
+        (0, "dead letter"),
+        (0, "an actor failed"),
+        (1, "dead-lettered"),
+    ] {
+        let line = lines.iter().find(|line| line.contains(words)).unwrap();
+        assert!(line.contains(letters[letter].trace_id().unwrap()), "{line}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_long_chain_of_self_sends_does_not_deepen_the_spans() {
     fn count_down(left: u32) -> Do {
         Do::run(move |_, ctx| {
