@@ -15,6 +15,8 @@ use crate::replay::{Claims, Ending};
 use crate::store::{LetterStore, MemoryStore, Sizes};
 use crate::{DeadLetterOptions, QueueError, Store, Transport};
 
+const AFTERLIFE: Duration = Duration::from_secs(60);
+
 /// The state of one queue. It holds no handle to the system, which owns it.
 pub(crate) struct Shared {
     pub(crate) options: DeadLetterOptions,
@@ -30,12 +32,13 @@ pub(crate) struct Shared {
     pub(crate) gauges: Mutex<(Sizes, Option<Timestamp>)>,
     pub(crate) terminated: AtomicBool,
     /// The running system's share.
-    pub(crate) values: Mutex<Option<Arc<Values>>>,
+    values: Mutex<Option<Arc<Values>>>,
 }
 
 /// A kept message may hold a ref, which holds the system, which holds the message. So the memory
 /// store's values last only while the system runs, or the application has a handle to list them by.
-pub(crate) struct Values(Arc<MemoryStore>);
+/// A message may hold even such a handle, so that lasts no longer than [`AFTERLIFE`].
+struct Values(Arc<MemoryStore>);
 
 impl Drop for Values {
     fn drop(&mut self) {
@@ -82,8 +85,22 @@ impl Shared {
         matches!(self.options.get_store(), Store::Memory | Store::Persistent)
     }
 
-    pub(crate) fn let_go_of_values(&self) {
-        let _values = self.values.lock().take();
+    /// For a system whose runtime has gone before it was terminated.
+    pub(crate) fn free_values(&self) {
+        let values = self.values.lock().take();
+        values.inspect(|values| values.0.free_values());
+    }
+
+    fn let_go_of_values(&self) {
+        let values = self.values.lock().take();
+        if let Some(values) = values.filter(|_| self.options.get_store() == Store::Memory) {
+            // Dropped when its time is up, or with the runtime.
+            let last = Values(values.0.clone());
+            tokio::spawn(async move {
+                tokio::time::sleep(AFTERLIFE).await;
+                drop(last);
+            });
+        }
     }
 
     /// Teardown makes letters of its own, so this runs after the actor tree is down.

@@ -31,7 +31,7 @@ struct Running(Arc<Shared>);
 impl Drop for Running {
     fn drop(&mut self) {
         self.0.inbox.writer_gone();
-        self.0.let_go_of_values();
+        self.0.free_values();
     }
 }
 

@@ -35,8 +35,7 @@ fn position(entry: &Entry) -> Option<Position> {
 
 fn take_value(entry: &mut Entry) -> Option<EntryPayload> {
     entry.payload.live_value()?;
-    let reason =
-        "it was freed with its system; keep the handle that `start` returned, or register its type";
+    let reason = "it was freed after its system ended; register its type";
     let freed = EntryPayload::degraded(&entry.message_type, reason);
     Some(std::mem::replace(&mut entry.payload, freed))
 }

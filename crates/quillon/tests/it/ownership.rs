@@ -128,3 +128,36 @@ async fn kept_refs_can_be_read_after_termination_and_are_freed_with_the_last_han
     drop(late);
     until(async || Arc::strong_count(&witness) == 1).await;
 }
+
+#[test]
+fn a_kept_message_that_holds_the_applications_handle_does_not_keep_the_system_alive() {
+    for (terminate, wait) in [(true, true), (true, false), (false, false)] {
+        let witness = Arc::new(());
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .start_paused(true)
+            .build()
+            .unwrap();
+        runtime.block_on(async {
+            let (system, queue) = Site::new(Store::Memory).start().await;
+            system.set_extension(witness.clone());
+            system.select("/user/absent").tell(system.clone());
+            assert!(
+                oldest_first(&queue).await[0]
+                    .payload
+                    .cloned::<ActorSystem>()
+                    .is_some()
+            );
+            if terminate {
+                system.terminate().await.unwrap();
+            }
+            drop((system, queue));
+            if wait {
+                tokio::time::sleep(std::time::Duration::from_secs(61)).await;
+                assert_eq!(Arc::strong_count(&witness), 1);
+            }
+        });
+        drop(runtime);
+        assert_eq!(Arc::strong_count(&witness), 1, "terminated: {terminate}");
+    }
+}
