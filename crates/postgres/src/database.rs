@@ -1,34 +1,23 @@
 //! One database and its pool of connections. It knows nothing of what the tables hold.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use deadpool_postgres::{Client, Hook, HookError, Manager, Pool, PoolError, Runtime};
+use deadpool::managed::{Object, Pool, PoolError};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use crate::PostgresError;
 use crate::address::Address;
-use crate::error::describe;
+use crate::hosts::Hosts;
 
-/// - Each statement of a function must see what was committed while it waited for a lock.
-/// - A plan that is cached while a table is small must still be good when it is large.
-/// - A page must be read in index order. With stale statistics, a bitmap scan sorts all that follows it.
-/// - An acknowledged write must be on disk, but a stricter setting for replicas stays.
-const SESSION: &str = "
-    SET default_transaction_isolation = 'read committed';
-    SET enable_seqscan = off;
-    SET enable_bitmapscan = off;
-    SET jit = off;
-    SET idle_in_transaction_session_timeout = '10s';
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+type Client = Object<Hosts>;
 
 pub(crate) type Parameters<'a> = [&'a (dyn ToSql + Sync)];
 
 /// A pool of connections to one database, which replaces those that break. Clones share it.
 #[derive(Clone)]
 pub struct Database {
-    pool: Pool,
+    pool: Pool<Hosts>,
     place: Arc<str>,
 }
 
@@ -42,36 +31,22 @@ impl Database {
             .tls
             .connector()
             .map_err(|cause| PostgresError::new(&place, cause))?;
-        // The driver's own timeout is for each host, and does not cover the handshakes.
-        let each = address
-            .config
-            .get_connect_timeout()
-            .copied()
-            .unwrap_or_default();
-        let patience = each.saturating_mul(address.config.get_hosts().len() as u32 + 1);
-        let prepare = Hook::async_fn(|client, _| {
-            Box::pin(async {
-                client
-                    .batch_execute(SESSION)
-                    .await
-                    .map_err(HookError::Backend)
-            })
-        });
-        let pool = Pool::builder(Manager::new(address.config, tls))
+        let pool = Pool::builder(Hosts::new(address.hosts, tls))
             .max_size(pool_size.max(1))
-            .runtime(Runtime::Tokio1)
-            .create_timeout(Some(patience.max(Duration::from_secs(1))))
-            .post_create(prepare)
             .build()
             .map_err(|error| PostgresError::new(&place, error))?;
         let database = Self {
             pool,
             place: place.into(),
         };
-        let settings = database
-            .query("SELECT current_setting('server_encoding')", &[])
-            .await?;
-        match settings[0].get(0) {
+        let sql = "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')";
+        let settings = &database.query(sql, &[]).await?[0];
+        if let version @ ..14 = settings.get::<_, i32>(0) {
+            return Err(database.error(format!(
+                "its version is {version}; Quillon needs 14 or later"
+            )));
+        }
+        match settings.get(1) {
             "UTF8" | "SQL_ASCII" => Ok(database),
             other => Err(database.error(format!(
                 "its encoding is {other}, which cannot hold all text; use a UTF8 database"
@@ -120,9 +95,7 @@ impl Database {
                 database: self,
                 client: Some(client),
             }),
-            Err(
-                PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)),
-            ) => Err(self.error(describe(&error))),
+            Err(PoolError::Backend(cause)) => Err(self.error(cause)),
             Err(error) => Err(self.error(error)),
         }
     }

@@ -17,6 +17,7 @@ mod address;
 mod columns;
 mod database;
 mod error;
+mod hosts;
 mod journal;
 mod letters;
 mod migrate;

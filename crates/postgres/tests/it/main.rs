@@ -1,6 +1,7 @@
 //! The PostgreSQL stores, without a running system. `cargo xtask test` starts the server.
 
 mod appends;
+mod connections;
 mod stores;
 #[cfg(unix)]
 mod tls;

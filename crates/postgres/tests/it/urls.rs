@@ -11,6 +11,8 @@ fn a_bad_url_names_its_fault_and_never_its_password() {
         ("postgres://db/x?password=a&hunter2", "`%26`"),
         ("postgres://me:hunter2", "`port`"),
         ("postgres://me:hunter2@/x", "no host"),
+        ("postgres://me:hunter2@:5432/x", "no host"),
+        ("postgres://me:hunter2@a,b/x?port=1,2,3", "numbers of hosts"),
         ("postgres://me:hunter2@db/x?sslmod=require", "`sslmod`"),
         ("postgres://me:hunter2@db/x?sslmode=allow", "verify-full"),
         (
