@@ -2,11 +2,18 @@
 
 use std::time::Duration;
 
+use axum::Router;
 use axum::response::Redirect;
 use axum::routing::get;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
 use quillon_core::ActorSystem;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
 use crate::routes::Setup;
 use crate::token::{self, Published};
@@ -14,6 +21,8 @@ use crate::{AdminError, AdminExt, AdminOptions};
 
 /// How long the end of shutdown waits for requests that are under way.
 const GRACE: Duration = Duration::from_millis(500);
+/// How long a connection may take to send its next request's headers.
+const IDLE: Duration = Duration::from_secs(30);
 
 /// Joins the endpoints to a system, in two steps so that a port that is taken is found before
 /// anything else has started. The system builder does this for you.
@@ -67,20 +76,39 @@ impl Wiring {
         let home = async || Redirect::temporary("inspector");
         let token_file = self.token_file;
         let (stop, stopped) = oneshot::channel::<()>();
-        let server = axum::serve(listener, system.admin_router().route("/", get(home)))
-            .with_graceful_shutdown(async { stopped.await.unwrap_or_default() });
-        let mut server = system.runtime().spawn(server.into_future());
+        let router = system.admin_router().route("/", get(home));
+        let server = system.runtime().spawn(serve(listener, router, stopped));
         let shutdown = system.coordinated_shutdown();
         Ok(
             shutdown.add_final_task("stop-admin-server", |_| async move {
                 drop((stop, token_file));
-                // A client that holds its connection open is no failure of the shutdown.
-                if tokio::time::timeout(GRACE, &mut server).await.is_err() {
-                    server.abort();
-                    let _ = server.await;
-                }
-                Ok(())
+                Ok(server.await?)
             })?,
         )
     }
+}
+
+/// `axum::serve` would keep a silent client's connection for ever, and the system with it: it has
+/// no timeout, and no way to end a connection.
+async fn serve(mut listener: TcpListener, router: Router, mut stopped: oneshot::Receiver<()>) {
+    let service = TowerToHyperService::new(router.with_state(()));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE);
+    let (mut connections, graceful) = (JoinSet::new(), GracefulShutdown::new());
+    loop {
+        tokio::select! {
+            (stream, _) = Listener::accept(&mut listener) => {
+                // The lines of a replay are small, and each should leave at once.
+                let _ = stream.set_nodelay(true);
+                let connection = http.serve_connection(TokioIo::new(stream), service.clone());
+                connections.spawn(graceful.watch(connection));
+            }
+            Some(_) = connections.join_next() => {}
+            _ = &mut stopped => break,
+        }
+    }
+    drop(listener);
+    // A client that holds its connection open is no failure of the shutdown.
+    let _ = tokio::time::timeout(GRACE, graceful.shutdown()).await;
+    connections.shutdown().await;
 }

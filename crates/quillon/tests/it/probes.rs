@@ -63,13 +63,27 @@ async fn shutdown_ends_readiness_at_once_and_scrapes_only_at_its_end() {
 }
 
 #[tokio::test]
-async fn a_client_that_never_finishes_its_request_does_not_hold_up_shutdown() {
+async fn a_client_that_never_finishes_its_request_neither_holds_up_nor_outlasts_shutdown() {
     let system = start(ANY_PORT).await.unwrap();
     let address = system.admin_address().unwrap();
     let mut stalled = TcpStream::connect(address).await.unwrap();
     stalled.write_all(b"GET /health HT").await.unwrap();
     assert_eq!(get(address, "/health").await.0, 200);
     assert!(system.terminate().await.unwrap().is_clean());
+
+    let _ = stalled.write_all(b"TP/1.0\r\n\r\n").await;
+    assert_eq!(stalled.read(&mut [0; 64]).await.unwrap_or(0), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_client_is_disconnected() {
+    let system = start(ANY_PORT).await.unwrap();
+    let mut silent = TcpStream::connect(system.admin_address().unwrap())
+        .await
+        .unwrap();
+    let (hour, mut buffer) = (std::time::Duration::from_hours(1), [0; 64]);
+    let read = tokio::time::timeout(hour, silent.read(&mut buffer)).await;
+    assert_eq!(read.expect("the server has closed it").unwrap_or(0), 0);
 }
 
 #[tokio::test]
