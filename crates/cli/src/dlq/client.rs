@@ -23,7 +23,7 @@ pub(crate) struct Client {
 fn agent(url: &str) -> Agent {
     let mut config = Agent::config_builder();
     // Reading the system's certificates takes longer than a whole request.
-    if url.starts_with("https:") {
+    if url.to_ascii_lowercase().starts_with("https:") {
         config = config.tls_config(system_trust());
     }
     config
@@ -60,7 +60,13 @@ impl Client {
     }
 
     pub(super) fn answers(url: &str) -> bool {
-        agent(url).get(format!("{url}/health")).call().is_ok()
+        let request = agent(url).get(format!("{url}/health")).config();
+        // A frozen system still takes connections, and its database is then the way in.
+        request
+            .timeout_global(Some(Duration::from_secs(10)))
+            .build()
+            .call()
+            .is_ok()
     }
 
     pub(super) fn get(&self, action: &str, filter: &Filter) -> Result<Answer> {

@@ -113,12 +113,13 @@ impl Target {
         // The text is not quoted, because an inspector's address holds the token.
         let uri =
             uri.ok_or("--url takes the server's address alone, such as http://127.0.0.1:8558")?;
+        let port = port(&uri).ok_or("the port in --url must be a number up to 65535")?;
         let options = match (&self.token_file, env::var(TOKEN_VARIABLE)) {
             (Some(file), _) => AdminOptions::new().token_file(file),
             (None, Ok(token)) if !token.is_empty() => AdminOptions::new().token(token),
             (None, _) => block(&self.load()?, "admin")?,
         };
-        let Some(token) = options.find_token(&addresses(&uri))? else {
+        let Some(token) = options.find_token(&addresses(&uri, port))? else {
             return Err(match options.get_token_file() {
                 Some(file) => format!("the token file {} does not exist", file.display()),
                 None => format!(
@@ -156,12 +157,17 @@ fn block<T: Default + serde::de::DeserializeOwned>(config: &Config, name: &str) 
     Ok(config.get(&format!("quillon.{name}"))?.unwrap_or_default())
 }
 
-fn addresses(uri: &Uri) -> Vec<SocketAddr> {
-    let address = format!(
-        "{}:{}",
-        uri.host().unwrap_or_default(),
-        uri.port_u16().unwrap_or(80)
-    );
+/// The HTTP client would take a port that it cannot read for the scheme's, and send the token there.
+fn port(uri: &Uri) -> Option<u16> {
+    match uri.authority()?.as_str().strip_prefix(uri.host()?)? {
+        "" if uri.scheme_str() == Some("https") => Some(443),
+        "" => Some(80),
+        _ => uri.port_u16(),
+    }
+}
+
+fn addresses(uri: &Uri, port: u16) -> Vec<SocketAddr> {
+    let address = format!("{}:{port}", uri.host().unwrap_or_default());
     address
         .to_socket_addrs()
         .map(Vec::from_iter)

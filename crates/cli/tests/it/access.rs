@@ -160,3 +160,18 @@ fn the_command_takes_the_token_from_the_environment_or_a_file() {
     ));
     assert!(!pasted.fails("address alone").err.contains("token"));
 }
+
+#[test]
+fn an_address_is_taken_as_it_is_meant_or_refused() {
+    let site = Site::new();
+    // With no token to be found, none of these could be sent anywhere.
+    let elsewhere = tempfile::tempdir().unwrap();
+    for port in ["85580", "8558x", ""] {
+        let line = format!("dlq list --url http://127.0.0.1:{port}");
+        Run::of(&mut command(elsewhere.path(), &line)).fails("the port in --url");
+    }
+    // The server's answer in plain text shows that a TLS handshake was begun.
+    let capitals = site.url.replace("http", "HTTPS");
+    site.run(&format!("dlq list --url {capitals}"))
+        .fails("corrupt message");
+}
