@@ -56,8 +56,12 @@ impl Location {
         // Only the scheme is ever quoted: the rest can hold a password.
         let problem = match url.split_once(':') {
             Some(("memory", "")) => return Ok(Self::Memory),
-            Some(("sqlite", "" | "//" | ":memory:")) => {
+            Some(("sqlite", "" | "//" | ":memory:" | "//:memory:")) => {
                 "it must name a file, as in `sqlite:orders.db`; to keep nothing on disk, use `memory:`".into()
+            }
+            // Other libraries take parameters there, which would become part of the file's name.
+            Some(("sqlite", path)) if path.split_once('?').is_some_and(|(_, rest)| rest.contains('=')) => {
+                "SQLite takes a file's path and no parameters; remove the `?` and what follows it".into()
             }
             #[cfg(feature = "sqlite")]
             Some(("sqlite", path)) => return Ok(Self::Sqlite(path.strip_prefix("//").unwrap_or(path).into())),

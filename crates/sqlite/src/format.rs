@@ -71,3 +71,8 @@ fn use_wal(writer: &Connection) -> rusqlite::Result<()> {
         }
     }
 }
+
+/// SQLite has no unsigned integers.
+pub(crate) fn signed(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}

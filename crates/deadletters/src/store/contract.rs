@@ -229,6 +229,10 @@ async fn queries_agree_with_their_definition(store: &dyn LetterStore) {
             ..any()
         },
         Query {
+            max_revision: Some(u64::MAX),
+            ..any()
+        },
+        Query {
             claim_ends_before: Some(time(40)),
             ..any()
         },

@@ -73,6 +73,11 @@ async fn bad_settings_fail_the_start_and_name_the_cause() {
         ),
         (persistent("orders.db".to_owned()), "no scheme"),
         (persistent("sqlite::memory:".into()), "must name a file"),
+        (persistent("sqlite://:memory:".into()), "must name a file"),
+        (
+            persistent(format!("sqlite:{}/a.db?mode=rwc", folder.path().display())),
+            "no parameters",
+        ),
         (
             persistent("mysql://me:hunter2@db/x".into()),
             "no `mysql` database",

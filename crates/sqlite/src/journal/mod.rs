@@ -12,7 +12,7 @@ use quillon_persistence::store::{
 use rusqlite::{CachedStatement, Connection, ErrorCode, OptionalExtension, Row, params};
 
 use crate::database::Cause;
-use crate::format::has_table;
+use crate::format::{has_table, signed};
 use crate::{Database, SqliteError};
 
 const SCHEMA: &str = concat!(include_str!("schema.sql"), include_str!("keys.sql"));
@@ -112,10 +112,6 @@ fn encoded(row: &Row<'_>) -> rusqlite::Result<Encoded> {
         codec: row.get_ref(2)?.as_str()?.parse().unwrap_or(Codec::Raw),
         bytes: row.get(3)?,
     })
-}
-
-fn signed(number: u64) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
 }
 
 #[async_trait]

@@ -7,6 +7,7 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, Row, params_from_iter};
 
 use super::Table;
+use crate::format::signed;
 
 pub(super) struct Select {
     /// `FROM .. WHERE ..` clauses that share no row, each of which yields its rows in id order.
@@ -51,7 +52,7 @@ impl Select {
         );
         add(
             "revision <= ?",
-            query.max_revision.map(|revision| (revision as i64).into()),
+            query.max_revision.map(|revision| signed(revision).into()),
         );
         add(
             "claim_until < ?",
