@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::{
     process::{self, run},
@@ -47,7 +47,26 @@ pub(crate) fn lint(options: &Options) -> Result<()> {
     run(options
         .cargo("clippy --workspace --all-targets --all-features")
         .args(["--", "-D", "warnings"]))?;
+    features(options)?;
     run(options
         .cargo("doc --workspace --all-features --no-deps")
         .env("RUSTDOCFLAGS", "-D warnings"))
+}
+
+/// What a build with every feature cannot show.
+fn features(options: &Options) -> Result<()> {
+    // Not `kafka` or `testkit`: each only adds re-exports, and would rebuild librdkafka or tokio.
+    for feature in ["", "sqlite", "bincode", "admin", "postgres", "cluster"] {
+        run(options
+            .cargo("clippy -p quillon --no-default-features")
+            .args(["--features", feature, "--", "-D", "warnings"]))?;
+    }
+    let tree = process::output(&mut options.cargo("tree -p quillon --edges no-dev --prefix none"))?;
+    for name in tree.lines().filter_map(|line| line.split(' ').next()) {
+        ensure!(
+            !["async-nats", "bincode", "http", "rdkafka", "tokio-postgres"].contains(&name),
+            "the default build depends on `{name}`; put that behind a feature"
+        );
+    }
+    Ok(())
 }
