@@ -83,6 +83,7 @@ impl Database {
     }
 
     /// Makes this handle's writes fail, as on a full disk, if they would grow the file past `bytes`.
+    #[doc(hidden)]
     pub async fn limit_size(&self, bytes: u64) -> Result<(), SqliteError> {
         self.with_writer(move |writer| {
             let page: u32 = writer.pragma_query_value(None, "page_size", |row| row.get(0))?;

@@ -184,6 +184,7 @@ pub trait DeadLetterSink: Send + Sync + 'static {
 }
 
 /// Error text as a letter keeps it: without control characters, and at most 2,000 characters.
+#[doc(hidden)]
 pub fn clean_error_text(error: &dyn fmt::Display) -> String {
     struct Clean(String, usize);
 
