@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use quillon::Config;
 use quillon::cluster::{ClusterStatus, FamilyStatus};
 
 use crate::Result;
-use crate::dlq::{Output, Target};
+use crate::server;
+use crate::terminal::Output;
 
 #[derive(Args)]
 pub(crate) struct Cluster {
@@ -26,7 +28,14 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) fn run(self) -> Result {
-        let client = Target::running(self.url, self.token_file, self.config)?;
+        let config = self.config.as_deref();
+        let url = match self.url {
+            Some(url) => url,
+            None => server::url_of(&server::block(&Config::discover(config)?, "admin")?).ok_or(
+                "no config file here sets `quillon.admin.listen`; pass --url http://HOST:PORT or --config FILE",
+            )?,
+        };
+        let client = server::connect(&url, self.token_file.as_deref(), config)?;
         let status: Option<ClusterStatus> = client.fetch("cluster")?.json()?;
         let status = status.ok_or("that system is not in a cluster; see `quillon.cluster.url`")?;
         let mut out = Output::new(self.json);

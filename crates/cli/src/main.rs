@@ -1,8 +1,11 @@
 //! The `quillon` command.
 
+mod client;
 mod cluster;
 mod config;
 mod dlq;
+mod server;
+mod terminal;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -48,7 +51,8 @@ fn main() -> ExitCode {
     };
     match outcome {
         Err(error) if !reader_left(&*error) => {
-            eprintln!("error: {error}");
+            // Errors quote names and payloads too.
+            eprintln!("error: {}", terminal::paragraphs(&error.to_string()));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

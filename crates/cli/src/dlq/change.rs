@@ -11,8 +11,8 @@ use quillon::dead_letters::{self, ReplaySummary, Selection};
 use super::desk::Desk;
 use super::filters::Filters;
 use super::show::missing;
-use super::terminal::{Output, confirm, letters, progress_bar};
 use crate::Result;
+use crate::terminal::{Output, confirm, letters, progress_bar};
 
 #[derive(Args)]
 pub(super) struct Replay {

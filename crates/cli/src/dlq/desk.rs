@@ -7,8 +7,8 @@ use quillon::admin::wire::{Line, Purge, TopStats};
 use quillon::dead_letters::{Archive, Filter, Selection};
 use tokio::runtime::Runtime;
 
-use super::client::Client;
 use crate::Result;
+use crate::client::Client;
 
 pub(super) enum Desk {
     Running(Client),

@@ -8,8 +8,8 @@ use quillon::dead_letters::{Entry, EntryPayload, Status};
 use super::desk::Desk;
 use super::filters::Filters;
 use super::show::payload_text;
-use super::terminal::{Output, letters, progress_bar, shorten};
 use crate::Result;
+use crate::terminal::{Output, letters, progress_bar, shorten};
 
 /// A long list is aligned and printed this many rows at a time.
 const ROWS: usize = 1_000;

@@ -1,23 +1,19 @@
 //! `quillon dlq`.
 
 mod change;
-mod client;
 mod desk;
 mod filters;
 mod list;
 mod show;
 mod target;
-mod terminal;
-
-use std::io;
 
 use clap::{Args, Subcommand};
 use quillon::Uuid;
 
 use crate::Result;
+use crate::terminal::Output;
 use filters::Filters;
-pub(crate) use target::Target;
-pub(crate) use terminal::Output;
+use target::Target;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -62,15 +58,6 @@ enum Command {
 
 impl Dlq {
     pub(crate) fn run(self) -> Result {
-        // Errors quote names and payloads too. One of I/O keeps its type, for `main` to look at.
-        self.dispatch()
-            .map_err(|error| match error.is::<io::Error>() {
-                true => error,
-                false => terminal::paragraphs(&error.to_string()).into(),
-            })
-    }
-
-    fn dispatch(self) -> Result {
         let (target, out) = (&self.target, &mut Output::new(self.json));
         match self.command {
             Command::List(filters) => list::list(&target.desk()?, &filters, out),

@@ -4,8 +4,8 @@ use quillon::dead_letters::{Entry, EntryPayload, Filter, Source};
 use quillon::{Codec, Uuid};
 
 use super::desk::Desk;
-use super::terminal::Output;
 use crate::Result;
+use crate::terminal::Output;
 
 pub(super) fn show(desk: &Desk, id: Uuid, out: &mut Output) -> Result {
     let mut found = None;

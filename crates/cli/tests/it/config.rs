@@ -72,3 +72,13 @@ fn render_resolves_and_masks_but_does_not_validate() {
     assert_eq!((code, output.as_str()), (Some(1), ""));
     assert!(error.starts_with("error: app.conf:2: "), "{error}");
 }
+
+#[test]
+fn an_error_that_quotes_the_file_cannot_steer_the_terminal() {
+    let (code, _, errors) = config("check", r#"quillon.dead-letters.store = "\u001b[2J""#);
+    assert_eq!(code, Some(1));
+    assert!(
+        errors.contains("[2J") && !errors.contains('\u{1b}'),
+        "{errors:?}"
+    );
+}

@@ -152,6 +152,13 @@ fn with_the_system_down_the_command_uses_its_database() {
         .ok()
         .prints("Purged 2 letters.");
     assert_eq!(site.run("dlq export").ok().orders(), [2]);
+
+    let listen = site.url.trim_start_matches("http://");
+    let config =
+        format!("quillon {{ admin.listen = {listen:?}, dead-letters.store = persistent }}");
+    std::fs::write(site.folder.path().join("default.conf"), config).unwrap();
+    site.run("dlq list --config default.conf")
+        .fails("pass --store");
 }
 
 #[test]

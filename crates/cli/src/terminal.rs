@@ -30,24 +30,24 @@ fn escape(text: &str, wanted: impl Fn(char) -> bool) -> Cow<'_, str> {
 }
 
 /// `text` on one line.
-pub(super) fn inert(text: &str) -> Cow<'_, str> {
+pub(crate) fn inert(text: &str) -> Cow<'_, str> {
     escape(text, steers)
 }
 
 /// `text` with its line breaks.
-pub(super) fn paragraphs(text: &str) -> String {
+pub(crate) fn paragraphs(text: &str) -> String {
     text.lines().map(inert).collect::<Vec<_>>().join("\n")
 }
 
 /// The first `most` characters.
-pub(super) fn shorten(text: &str, most: usize) -> Cow<'_, str> {
+pub(crate) fn shorten(text: &str, most: usize) -> Cow<'_, str> {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),
         None => text.into(),
     }
 }
 
-pub(super) fn letters(count: u64) -> String {
+pub(crate) fn letters(count: u64) -> String {
     format!(
         "{} letter{}",
         HumanCount(count),
@@ -57,7 +57,7 @@ pub(super) fn letters(count: u64) -> String {
 
 /// Standard output. Notes for the operator go to standard error, so that a pipe gets only data.
 pub(crate) struct Output {
-    pub(super) json: bool,
+    pub(crate) json: bool,
     is_terminal: bool,
     writer: BufWriter<StdoutLock<'static>>,
 }
@@ -77,7 +77,7 @@ impl Output {
     }
 
     /// JSON leaves the controls from DEL upwards as they are. A file or a pipe gets them so, byte for byte.
-    pub(super) fn json_line(&mut self, json: &str) -> io::Result<()> {
+    pub(crate) fn json_line(&mut self, json: &str) -> io::Result<()> {
         match self.is_terminal {
             true => writeln!(self.writer, "{}", escape(json, |c| c > ' ' && steers(c))),
             false => writeln!(self.writer, "{json}"),
@@ -109,19 +109,19 @@ impl Output {
     }
 
     /// Lines that scroll by are their own sign of progress.
-    pub(super) fn is_terminal(&self) -> bool {
+    pub(crate) fn is_terminal(&self) -> bool {
         self.is_terminal
     }
 }
 
 /// It shows only on a terminal, and clears itself when dropped.
-pub(super) fn progress_bar(total: u64) -> ProgressBar {
+pub(crate) fn progress_bar(total: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}  {eta} left");
     ProgressBar::new(total).with_style(style.expect("the template is valid"))
 }
 
 /// Asks `[y/N]`, and fails unless the answer is yes.
-pub(super) fn confirm(question: &str) -> Result {
+pub(crate) fn confirm(question: &str) -> Result {
     if !io::stdin().is_terminal() {
         return Err(
             format!("{question} There is no terminal to ask on; pass --force to go ahead").into(),

@@ -51,7 +51,7 @@ fn system_trust() -> TlsConfig {
 }
 
 impl Client {
-    pub(super) fn new(url: &str, token: &str) -> Self {
+    pub(crate) fn new(url: &str, token: &str) -> Self {
         Self {
             agent: agent(url),
             url: url.trim_end_matches('/').into(),
@@ -59,7 +59,7 @@ impl Client {
         }
     }
 
-    pub(super) fn answers(url: &str) -> bool {
+    pub(crate) fn answers(url: &str) -> bool {
         let request = agent(url).get(format!("{url}/health")).config();
         // A frozen system still takes connections, and its database is then the way in.
         request
@@ -69,7 +69,7 @@ impl Client {
             .is_ok()
     }
 
-    pub(super) fn get(&self, action: &str, filter: &Filter) -> Result<Answer> {
+    pub(crate) fn get(&self, action: &str, filter: &Filter) -> Result<Answer> {
         let query = serde_urlencoded::to_string(filter)?;
         self.fetch(&format!("dead-letters/{action}?{query}"))
     }
@@ -80,7 +80,7 @@ impl Client {
         self.answer(request.header("authorization", &self.authorization).call())
     }
 
-    pub(super) fn post(&self, action: &str, body: &impl Serialize) -> Result<Answer> {
+    pub(crate) fn post(&self, action: &str, body: &impl Serialize) -> Result<Answer> {
         let body = serde_json::to_vec(body)?;
         let mut request = self
             .agent
@@ -132,7 +132,7 @@ impl Answer {
     }
 
     /// Gives `each` every line, and whether the next one has arrived already.
-    pub(super) fn lines(mut self, mut each: impl FnMut(&str, bool) -> Result) -> Result {
+    pub(crate) fn lines(mut self, mut each: impl FnMut(&str, bool) -> Result) -> Result {
         let mut line = String::new();
         let broke = |error| format!("the connection broke before the end: {error}");
         while self.0.read_line(&mut line).map_err(broke)? > 0 {
@@ -143,7 +143,7 @@ impl Answer {
     }
 
     /// Gives `each` the lines of a replay or purge, until it returns the work's result.
-    pub(super) fn work<T>(
+    pub(crate) fn work<T>(
         self,
         mut each: impl FnMut(Line, bool) -> Result<Option<T>>,
     ) -> Result<T> {
