@@ -1,5 +1,6 @@
 //! The behaviour that every [`JournalStore`] must have, as a suite that panics when it is broken.
 
+mod keys;
 mod leases;
 
 use std::sync::Arc;
@@ -21,7 +22,7 @@ pub async fn check(open: impl AsyncFn() -> Arc<dyn JournalStore>) {
     the_latest_snapshot_and_offset_are_kept(store).await;
     leases::check(open().await).await;
     let handles = [open().await, open().await, open().await, open().await];
-    super::key_contract::check(&handles).await;
+    keys::check(&handles).await;
     one_of_many_writers_wins(&handles).await;
     a_writer_left_behind_is_refused_whatever_was_deleted(store, &*handles[0]).await;
     a_tag_misses_nothing_under_concurrent_writers(store, &handles).await;

@@ -2,8 +2,6 @@
 
 #[cfg(feature = "contract")]
 pub mod contract;
-#[cfg(feature = "contract")]
-mod key_contract;
 mod keys;
 mod membership;
 mod memory;

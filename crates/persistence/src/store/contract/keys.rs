@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use uuid::Uuid;
 
-use super::KeyState::{Busy, Claimed, Done};
-use super::{JournalStore, KeyStore, SWEEP_KEYS};
+use crate::store::KeyState::{Busy, Claimed, Done};
+use crate::store::{JournalStore, KeyStore, SWEEP_KEYS};
 
 const LONG: Duration = Duration::from_hours(100 * 365 * 24);
 const OVER: Duration = Duration::ZERO;
