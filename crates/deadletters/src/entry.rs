@@ -114,6 +114,12 @@ impl Entry {
     pub(crate) fn resume(&mut self, replay: ReplayInfo) {
         (self.id, self.failed_at, self.replay_count) =
             (replay.id, time_of(replay.id), replay.count);
+        self.replayed_at = Timestamp::from_millisecond(replay.claim).ok();
+    }
+
+    /// The [`ReplayInfo::claim`] of its latest replay. That is its time, which outlasts the claim.
+    pub(crate) fn last_claim(&self) -> i64 {
+        self.replayed_at.map_or(0, Timestamp::as_millisecond)
     }
 
     pub(crate) fn record(&mut self, event: Event) {

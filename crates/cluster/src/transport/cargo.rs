@@ -102,7 +102,7 @@ impl Link {
             kind: name,
             version: kind.version(),
             sender: mail.sender().map(ActorPath::as_str),
-            replay: mail.replay().map(|it| (it.id, it.count)),
+            replay: mail.replay().map(|it| (it.id, it.count, it.claim)),
             body: Body {
                 codec: written.codec,
                 first_ask: asks.first,

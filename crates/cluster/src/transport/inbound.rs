@@ -150,7 +150,9 @@ fn open(node: &Node, link: &Arc<Link>, message: &Message<'_>) -> Result<Mail, Ba
             (None, Some(peer)) => path.on_node(peer),
             _ => path,
         }),
-        replay: message.replay.map(|(id, count)| ReplayInfo { id, count }),
+        replay: message
+            .replay
+            .map(|(id, count, claim)| ReplayInfo { id, count, claim }),
     };
     let mail = Mail::arrived(value, kind.type_name(), arrival, &answerers);
     link.connect(node, answerers, encoded.codec, message.body.first_ask);

@@ -56,7 +56,7 @@ pub(super) struct Message<'a> {
     pub(super) kind: &'a str,
     pub(super) version: u32,
     pub(super) sender: Option<&'a str>,
-    pub(super) replay: Option<(Uuid, u32)>,
+    pub(super) replay: Option<(Uuid, u32, i64)>,
     pub(super) body: Body<'a>,
 }
 

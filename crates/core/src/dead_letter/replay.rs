@@ -13,6 +13,8 @@ pub struct ReplayInfo {
     pub id: Uuid,
     /// The letter's replay count.
     pub count: u32,
+    /// Tells this replay from the letter's others, even one of the same count. A later one's is higher.
+    pub claim: i64,
 }
 
 /// Carries a letter's identity with its message, wherever that is stashed or routed.

@@ -121,6 +121,7 @@ async fn a_replay_keeps_its_identity_until_it_is_really_handled_or_lost() {
         let info = ReplayInfo {
             id: DeadLetter::next_id(),
             count,
+            claim: 1,
         };
         actor.erase().try_reserve().unwrap().redeliver(
             Box::new(message),

@@ -29,7 +29,7 @@ type Parcel = (Arc<dyn Transport>, Vec<usize>, Vec<Outgoing>);
 
 /// The replays that this system has begun and not seen end.
 pub(crate) struct Claims {
-    pub(super) owner: Uuid,
+    owner: Uuid,
     held: Mutex<HashMap<Uuid, Held>>,
     /// Shared by hand-overs; the last flush takes it whole, and sets it to close the queue.
     pub(crate) closed: RwLock<bool>,
@@ -65,7 +65,7 @@ impl Shared {
             let mut held = self.claims.held.lock();
             let current = held
                 .get(&replay.id)
-                .is_some_and(|h| h.entry.replay_count + 1 == replay.count);
+                .is_some_and(|h| h.entry.last_claim() == replay.claim);
             if current {
                 held.remove(&replay.id)
             } else {
@@ -76,7 +76,6 @@ impl Shared {
         self.inbox.settle(Settlement {
             replay,
             ending,
-            was_held: claimed.is_some(),
             claimed,
             _share: share,
         });
@@ -120,8 +119,10 @@ impl Shared {
             share,
         } in plans
         {
+            // The time names the replay, so it rises even if the last claimant's clock is ahead.
+            let after_last = Timestamp::from_millisecond(entry.last_claim() + 1).unwrap_or(at);
             (entry.status, entry.claim, entry.replayed_at) =
-                (Status::Replaying, Some(claim), Some(at));
+                (Status::Replaying, Some(claim), Some(at.max(after_last)));
             if options.payload.is_some() {
                 entry.record(Event {
                     at,
@@ -161,6 +162,7 @@ impl Shared {
             let replay = ReplayInfo {
                 id,
                 count: entry.replay_count + 1,
+                claim: entry.last_claim(),
             };
             let mut outcome = Replay::Replayed { recipient };
             let hold = |entry| {

@@ -4,6 +4,7 @@
 //! 2. A claim is a compare-and-swap on the entry's revision: one winner among tasks and processes.
 //! 3. Claim and hand-over run in a task of their own, so dropping a caller cannot come between them.
 //! 4. A letter handed over is *held*, and its claim renewed, until exactly one settlement ends it.
+//! 5. A replay carries its claim wherever it goes, and changes nothing once there is a later claim.
 
 mod bulk;
 mod claims;

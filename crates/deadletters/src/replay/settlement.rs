@@ -5,7 +5,6 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use quillon_core::{DeadLetter, ReplayInfo, clean_error_text};
 use tokio::sync::OwnedSemaphorePermit;
-use uuid::Uuid;
 
 use super::TransportError;
 use crate::capture::within_limit;
@@ -22,8 +21,6 @@ pub(crate) struct Settlement {
     pub(super) ending: Ending,
     /// The entry as it was claimed. Without it, or if it is stale, the stored one is read.
     pub(super) claimed: Option<Box<Entry>>,
-    /// This system made the claim. If not, the replay has come back by way of a broker.
-    pub(super) was_held: bool,
     /// Held until the write, which bounds the memory of a bulk replay.
     pub(super) _share: Option<OwnedSemaphorePermit>,
 }
@@ -83,9 +80,7 @@ impl Settlement {
                 .pop(),
         };
         if let Some(mut entry) = stored {
-            return Ok(self
-                .apply(&mut entry, shared.claims.owner, at)
-                .then_some(entry));
+            return Ok(self.apply(&mut entry, at).then_some(entry));
         }
         // It was purged on its way. A new failure is still a dead letter.
         if let Ending::Failed(again) = &self.ending {
@@ -97,25 +92,23 @@ impl Settlement {
     }
 
     /// Changes `entry`, unless this replay is already recorded in it or another has claimed it since.
-    fn apply(&self, entry: &mut Entry, owner: Uuid, at: Timestamp) -> bool {
-        let count = self.replay.count;
-        let ours = entry.claim.is_some_and(|claim| claim.owner == owner);
+    fn apply(&self, entry: &mut Entry, at: Timestamp) -> bool {
+        let ReplayInfo { count, claim, .. } = self.replay;
+        // A higher one was made in another node's own store, where the letter had failed too.
+        if claim < entry.last_claim() {
+            return false;
+        }
         let open = entry.replay_count < count;
-        let undisputed = open && (ours || entry.claim.is_none());
-        let may_fail = match self.was_held {
-            true => undisputed,
-            // A broker's delivery can fail before its sender has settled, or after.
-            false => open || entry.status == Status::Replayed,
-        };
         let event = match &self.ending {
-            Ending::Handled if undisputed => {
+            Ending::Handled if open => {
                 (entry.status, entry.replay_count) = (Status::Replayed, count);
                 if entry.payload.live_value().is_some() {
                     entry.payload = EntryPayload::degraded(&entry.message_type, "it was replayed");
                 }
                 Event::new(at, EventKind::Handled, None)
             }
-            Ending::Failed(again) if may_fail => {
+            // A broker's delivery can fail before its sender has settled, or after.
+            Ending::Failed(again) if open || entry.status == Status::Replayed => {
                 let place = format!(
                     "{} at {}, after {} at {}",
                     again.reason, again.recipient, entry.reason, entry.recipient
@@ -134,7 +127,7 @@ impl Settlement {
                 }
                 Event::new(at, EventKind::FailedAgain, Some(place))
             }
-            Ending::Released(failure) if open && ours => {
+            Ending::Released(failure) if open && entry.claim.is_some() => {
                 entry.status = Status::Failed;
                 entry.in_doubt |= failure.in_doubt;
                 Event::new(

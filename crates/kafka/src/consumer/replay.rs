@@ -70,6 +70,7 @@ impl Replayer {
             handler: source_of(&it.entry).handler.clone(),
             id: it.replay.id,
             count: it.replay.count,
+            claim: it.replay.claim,
         };
         let ticket = self.routing.signer.sign(
             name,

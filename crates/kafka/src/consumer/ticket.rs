@@ -23,6 +23,7 @@ pub(super) struct Letter {
     pub(super) handler: Option<String>,
     pub(super) id: Uuid,
     pub(super) count: u32,
+    pub(super) claim: i64,
 }
 
 impl Letter {
@@ -34,6 +35,7 @@ impl Letter {
         ReplayInfo {
             id: self.id,
             count: self.count,
+            claim: self.claim,
         }
     }
 }

@@ -2,12 +2,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use quillon::Encoded;
 use quillon::dead_letters::store::async_trait;
 use quillon::dead_letters::{
     Entry, Header, Outgoing, Parked, QueueError, Source, Transport, TransportError,
 };
 use quillon::prelude::*;
+use quillon::{Encoded, ReplayInfo};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::common::*;
 
@@ -242,4 +243,77 @@ async fn a_transport_replays_its_own_letters_under_the_queues_rules() {
     assert_eq!(queue.get(good).await.unwrap().unwrap().replay_count, 1);
     assert_eq!(queue.replay(good).await.unwrap(), Replay::Quarantined);
     assert!(queue.replay(relay).await.unwrap().is_replayed());
+}
+
+/// Takes every letter, and answers only when the test has given it an answer.
+struct SlowBroker {
+    taken: Mutex<Vec<ReplayInfo>>,
+    answers: tokio::sync::Mutex<UnboundedReceiver<Result<(), TransportError>>>,
+}
+
+#[async_trait]
+impl Transport for SlowBroker {
+    fn check(&self, _: &Entry, _: &[u8], _: bool) -> Result<(), String> {
+        Ok(())
+    }
+
+    async fn send(&self, letters: &[Outgoing]) -> Vec<Result<(), TransportError>> {
+        self.taken.lock().push(letters[0].replay);
+        Vec::from_iter(self.answers.lock().await.recv().await)
+    }
+}
+
+#[tokio::test]
+async fn a_late_failure_from_a_broker_leaves_a_later_replay_alone() {
+    for in_one_process in [true, false] {
+        let site = Site::new(Store::Persistent);
+        let ((_a, first), (_b, other)) = (site.start().await, site.start().await);
+        let (answer, answers) = unbounded_channel();
+        let broker = Arc::new(SlowBroker {
+            taken: Mutex::default(),
+            answers: answers.into(),
+        });
+        for queue in [&first, &other] {
+            queue.register_transport("orders", broker.clone()).unwrap();
+        }
+        let second = if in_one_process { &first } else { &other };
+        let id = first.park(failed(0, b"x")).await.unwrap();
+        let state = async || {
+            second.flush().await.unwrap();
+            let entry = second.find(id).await.unwrap().unwrap();
+            (entry.status, entry.replay_count)
+        };
+        let fail = async |delivery: usize| {
+            let replay = broker.taken.lock()[delivery];
+            first.park(failed(1, b"x").replay_of(replay)).await.unwrap();
+            state().await
+        };
+
+        // The broker has the first, though its sender cannot know that.
+        let (cause, in_doubt) = ("no answer".into(), true);
+        let silence = TransportError { cause, in_doubt };
+        answer.send(Err(silence)).unwrap();
+        assert!(!first.replay(id).await.unwrap().is_replayed());
+        first.flush().await.unwrap();
+
+        let meanwhile = async {
+            until(async || broker.taken.lock().len() == 2).await;
+            let state = fail(0).await;
+            answer.send(Ok(())).unwrap();
+            state
+        };
+        let (replay, meanwhile) = tokio::join!(second.replay(id), meanwhile);
+        assert!(replay.unwrap().is_replayed());
+        assert_eq!(meanwhile, (Status::Replaying, 0));
+        assert_eq!(state().await, (Status::Replayed, 1));
+        assert_eq!(fail(0).await, (Status::Replayed, 1));
+        assert_eq!(fail(1).await, (Status::Failed, 1));
+
+        // A broker may deliver a record twice.
+        answer.send(Ok(())).unwrap();
+        assert!(second.replay(id).await.unwrap().is_replayed());
+        assert_eq!(state().await, (Status::Replayed, 2));
+        assert_eq!(fail(1).await, (Status::Replayed, 2));
+        assert_eq!(fail(2).await, (Status::Failed, 2));
+    }
 }

@@ -94,6 +94,7 @@ async fn a_replay_starts_its_entity_and_room_reserved_for_it_survives_passivatio
     let info = ReplayInfo {
         id: DeadLetter::next_id(),
         count: 1,
+        claim: 1,
     };
     let replayed = act(move |ctx| {
         assert_eq!(ctx.replay(), Some(info));

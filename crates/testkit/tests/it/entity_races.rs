@@ -84,6 +84,7 @@ async fn race(options: SpawnOptions<Numbered>, only_waiting_sends: bool) {
                         let info = ReplayInfo {
                             id: DeadLetter::next_id(),
                             count: 1,
+                            claim: 1,
                         };
                         permit.redeliver(Box::new(message), None, info);
                     }
