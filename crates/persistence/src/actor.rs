@@ -249,15 +249,17 @@ impl<A: EventSourced> Persistent<A> {
                 .decode::<A::State>()
                 .map_err(JournalError::Unencodable)?;
         }
-        journal
-            .database
-            .call(|store| store.save_snapshot(id, Snapshot { sequence, state }))
+        // Unfenced, these could take events from under the next holder's recovery.
+        let (database, lease) = (&journal.database, self.lease.as_ref());
+        database
+            .call(|store| store.save_snapshot(id, Snapshot { sequence, state }, lease))
             .await?;
         if delete {
-            journal.delete_to(id, sequence).await
-        } else {
-            Ok(())
+            database
+                .call(|store| store.delete_to(id, sequence, lease))
+                .await?;
         }
+        Ok(())
     }
 }
 

@@ -230,7 +230,7 @@ impl Journal {
     pub async fn delete_to(&self, persistence_id: &str, sequence: u64) -> Result<(), JournalError> {
         Ok(self
             .database
-            .call(|store| store.delete_to(persistence_id, sequence))
+            .call(|store| store.delete_to(persistence_id, sequence, None))
             .await?)
     }
 

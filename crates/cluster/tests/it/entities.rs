@@ -6,7 +6,7 @@ use std::sync::{Arc, Barrier};
 
 use futures::TryStreamExt;
 use quillon::persistence::RawEvent;
-use quillon::persistence::store::{Member, Membership};
+use quillon::persistence::store::{JournalStore, Member, Membership, NewEvent};
 use quillon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -302,27 +302,50 @@ impl EventSourced for Frozen {
     async fn handle(
         &mut self,
         _: &Nothing,
-        _: Command,
+        command: Command,
         _: &mut Context<Persistent<Self>>,
     ) -> Result<Effect<Self>, ActorError> {
         self.0.wait();
         self.0.wait();
-        Ok(Effect::persist(Nothing))
+        Ok(match command {
+            Command::Note(_) => Effect::persist(Nothing),
+            _ => Effect::none().snapshot(),
+        })
     }
 
     fn apply(_: &mut Nothing, _: Nothing) {}
+
+    fn snapshots(&self) -> Snapshots {
+        Snapshots::on_request().delete_events()
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_handler_that_outlives_its_lease_cannot_write() {
     let Some(site) = Site::new() else { return };
+    let a = outlive_the_lease(&site, Command::Note(1)).await;
+    assert_eq!(a.stats().dead_letters_total(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_handler_that_outlives_its_lease_saves_no_snapshot_and_deletes_nothing() {
+    let Some(site) = Site::new() else { return };
+    outlive_the_lease(&site, Command::Replayed).await;
+}
+
+/// Passes the lease on in the middle of `command`, and checks that the journal stays as it was.
+async fn outlive_the_lease(site: &Site, command: Command) -> ActorSystem {
     let (a, barrier) = (site.node("a", "").await, Arc::new(Barrier::new(2)));
-    let mut letters = a.event_stream().subscribe::<DeadLetter>();
+    let first = NewEvent {
+        payload: quillon::Encoded::new(&Nothing).unwrap(),
+        tags: vec![],
+    };
+    a.journal().append("frozen", 0, vec![first]).await.unwrap();
     let (inside, options) = (barrier.clone(), SpawnOptions::new().blocking());
     let frozen = a.singleton_with("frozen", options, move || {
         Persistent::new("frozen", Frozen(inside.clone()))
     });
-    frozen.unwrap().tell(Command::Note(1));
+    frozen.unwrap().tell(command);
     tokio::task::block_in_place(|| barrier.wait());
 
     let rival = Member {
@@ -345,10 +368,11 @@ async fn a_handler_that_outlives_its_lease_cannot_write() {
     .await;
     tokio::task::block_in_place(|| barrier.wait());
 
-    next_letter(&mut letters).await;
     until(async || a.find_running("/user/frozen/singleton").is_none()).await;
     a.terminate().await.unwrap();
     let events: Vec<Recorded<RawEvent>> =
         a.journal().events("frozen", 0).try_collect().await.unwrap();
-    assert!(events.is_empty());
+    assert_eq!(events.len(), 1);
+    assert_eq!(store.snapshot("frozen").await.unwrap(), None);
+    a
 }

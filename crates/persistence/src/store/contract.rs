@@ -183,7 +183,7 @@ async fn pages_are_bounded_and_complete(store: &dyn JournalStore) {
 async fn deleting_never_rewinds(store: &dyn JournalStore) {
     write(store, run("trim", 0, 2_500, &["trim"])).await;
     for (to, first) in [(0, 1), (2, 3), (1, 3), (2_100, 2_101), (u64::MAX, 2_501)] {
-        store.delete_to("trim", to).await.unwrap();
+        store.delete_to("trim", to, None).await.unwrap();
         let expected: Vec<_> = (first..=2_500).collect();
         assert_eq!(numbers(stream(store, "trim", 0).await), expected);
         assert_eq!(numbers(tagged(store, "trim", 0).await), expected);
@@ -194,11 +194,11 @@ async fn deleting_never_rewinds(store: &dyn JournalStore) {
     );
     write(store, run("trim", 2_500, 1, &["trim"])).await;
     let seen = tagged(store, "trim", 0).await[0].offset;
-    store.delete_to("trim", 2_501).await.unwrap();
+    store.delete_to("trim", 2_501, None).await.unwrap();
     write(store, run("trim", 2_501, 1, &["trim"])).await;
     assert_eq!(numbers(tagged(store, "trim", seen).await), [2_502]);
     assert_eq!(numbers(stream(store, "trim", 0).await), [2_502]);
-    store.delete_to("nobody", 5).await.unwrap();
+    store.delete_to("nobody", 5, None).await.unwrap();
     assert_eq!(store.read("nobody", 0).await.unwrap().head, 0);
 }
 
@@ -210,7 +210,7 @@ async fn the_latest_snapshot_and_offset_are_kept(store: &dyn JournalStore) {
     assert_eq!(store.snapshot("s\0").await.unwrap(), None);
     for (sequence, bytes) in [(5, b"a"), (9, b"b"), (9, b"\0"), (7, b"d")] {
         store
-            .save_snapshot("s\0", snapshot(sequence, bytes))
+            .save_snapshot("s\0", snapshot(sequence, bytes), None)
             .await
             .unwrap();
     }
@@ -262,7 +262,7 @@ async fn a_writer_left_behind_is_refused_whatever_was_deleted(
         let id = &format!("overtaken-{deleted}");
         write(writer, run(id, 0, 2, &[])).await;
         write(rival, run(id, 2, 3, &[])).await;
-        rival.delete_to(id, deleted).await.unwrap();
+        rival.delete_to(id, deleted, None).await.unwrap();
         let batch = vec![run(id, 2, 1, &[]), run("bystander", deleted + 1, 1, &[])];
         let conflict = Appended::Conflict { head: 5 };
         assert_eq!(

@@ -12,7 +12,8 @@ use super::{StoreError, async_trait};
 /// 1. Time is the store's own. A member stays until it leaves, or is evicted after its time is up.
 /// 2. A lease is held for as long as its owner is a member, unless it is released.
 /// 3. Each acquisition raises the lease's epoch, and no epoch is used twice. From then on, an
-///    [`Append`](super::Append) under an earlier epoch is [`Fenced`](super::Appended::Fenced).
+///    [`Append`](super::Append) under an earlier epoch is [`Fenced`](super::Appended::Fenced),
+///    and a snapshot or a deletion under one does nothing.
 #[async_trait]
 pub trait Membership: Send + Sync + 'static {
     /// Adds or updates `member`, whose time is then up after `ttl`. True if it was a member already.

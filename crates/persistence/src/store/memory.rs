@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
+use quillon_core::Lease;
 
 use super::keys::{KeyStore, MemoryKeys};
 use super::{
@@ -46,8 +47,7 @@ impl Tables {
     fn append(&mut self, append: &Append) -> Appended {
         let id = &append.persistence_id;
         let stream = self.streams.entry(id.clone()).or_default();
-        let lease = append.lease.as_ref();
-        let fenced = lease.is_some_and(|lease| !self.members.is_current(lease));
+        let fenced = self.members.fences(append.lease.as_ref());
         if fenced || stream.head != append.expected {
             return match stream.rows.get(&(append.expected + 1)) {
                 Some(row) if row.token == append.token => Appended::Written,
@@ -128,9 +128,22 @@ impl JournalStore for MemoryJournal {
         Ok(Page { events, head })
     }
 
-    async fn delete_to(&self, persistence_id: &str, sequence: u64) -> Result<(), StoreError> {
-        let Tables { streams, tags, .. } = &mut *self.0.lock();
-        let Some(stream) = streams.get_mut(persistence_id) else {
+    async fn delete_to(
+        &self,
+        persistence_id: &str,
+        sequence: u64,
+        lease: Option<&Lease>,
+    ) -> Result<(), StoreError> {
+        let Tables {
+            streams,
+            tags,
+            members,
+            ..
+        } = &mut *self.0.lock();
+        let Some(stream) = streams
+            .get_mut(persistence_id)
+            .filter(|_| !members.fences(lease))
+        else {
             return Ok(());
         };
         for (_, row) in stream.rows.extract_if(..=sequence, |_, _| true) {
@@ -145,11 +158,15 @@ impl JournalStore for MemoryJournal {
         &self,
         persistence_id: &str,
         snapshot: Snapshot,
+        lease: Option<&Lease>,
     ) -> Result<(), StoreError> {
-        let snapshots = &mut self.0.lock().snapshots;
-        if snapshots
-            .get(persistence_id)
-            .is_none_or(|stored| stored.sequence <= snapshot.sequence)
+        let Tables {
+            snapshots, members, ..
+        } = &mut *self.0.lock();
+        if !members.fences(lease)
+            && snapshots
+                .get(persistence_id)
+                .is_none_or(|stored| stored.sequence <= snapshot.sequence)
         {
             snapshots.insert(persistence_id.into(), snapshot);
         }

@@ -51,13 +51,20 @@ pub trait JournalStore: Send + Sync + 'static {
     async fn read_tag(&self, tag: &str, after: u64) -> Result<Page, StoreError>;
 
     /// Deletes the events numbered up to and including `sequence`. The stream keeps its head.
-    async fn delete_to(&self, persistence_id: &str, sequence: u64) -> Result<(), StoreError>;
+    /// Under a `lease` that has passed on, it does nothing.
+    async fn delete_to(
+        &self,
+        persistence_id: &str,
+        sequence: u64,
+        lease: Option<&Lease>,
+    ) -> Result<(), StoreError>;
 
-    /// Replaces the snapshot, unless the stored one is of a later event.
+    /// Replaces the snapshot, unless the stored one is of a later event or `lease` has passed on.
     async fn save_snapshot(
         &self,
         persistence_id: &str,
         snapshot: Snapshot,
+        lease: Option<&Lease>,
     ) -> Result<(), StoreError>;
 
     /// The latest snapshot.
@@ -74,8 +81,8 @@ pub trait JournalStore: Send + Sync + 'static {
     /// What was last given to [`save_offset`](Self::save_offset), or 0.
     async fn offset(&self, projection: &str, source: &str) -> Result<u64, StoreError>;
 
-    /// The members and leases of the clusters on this store. One that has none is never given an
-    /// [`Append::lease`].
+    /// The members and leases of the clusters on this store. One that has none is never given a
+    /// lease to write under.
     fn membership(self: Arc<Self>) -> Option<Arc<dyn Membership>> {
         None
     }

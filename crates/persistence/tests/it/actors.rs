@@ -114,6 +114,7 @@ async fn an_unusable_snapshot_is_passed_over_only_while_its_events_exist() {
             sequence: 2,
             state: Encoded::json("test.Notes", 1, "{"),
         },
+        None,
     )
     .await
     .unwrap();
@@ -131,6 +132,7 @@ async fn an_unusable_snapshot_is_passed_over_only_while_its_events_exist() {
             sequence: 7,
             state: Encoded::json("test.Notes", 1, "[]"),
         },
+        None,
     )
     .await
     .unwrap();

@@ -190,16 +190,26 @@ impl JournalStore for Disk {
         self.up()?.read_tag(tag, after).await
     }
 
-    async fn delete_to(&self, id: &str, sequence: u64) -> Result<(), StoreError> {
-        self.up()?.delete_to(id, sequence).await
+    async fn delete_to(
+        &self,
+        id: &str,
+        sequence: u64,
+        lease: Option<&Lease>,
+    ) -> Result<(), StoreError> {
+        self.up()?.delete_to(id, sequence, lease).await
     }
 
-    async fn save_snapshot(&self, id: &str, snapshot: Snapshot) -> Result<(), StoreError> {
+    async fn save_snapshot(
+        &self,
+        id: &str,
+        snapshot: Snapshot,
+        lease: Option<&Lease>,
+    ) -> Result<(), StoreError> {
         let snapshot_time = self.conditions.lock().snapshot_time;
         if !snapshot_time.is_zero() {
             tokio::time::sleep(snapshot_time).await;
         }
-        self.up()?.save_snapshot(id, snapshot).await
+        self.up()?.save_snapshot(id, snapshot, lease).await
     }
 
     async fn snapshot(&self, id: &str) -> Result<Option<Snapshot>, StoreError> {

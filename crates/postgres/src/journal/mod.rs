@@ -7,7 +7,7 @@ mod members;
 
 use std::sync::Arc;
 
-use quillon_core::{Codec, Encoded};
+use quillon_core::{Codec, Encoded, Lease};
 use quillon_persistence::store::{
     Append, Appended, JournalStore, KeyStore, Membership, PAGE_BYTES, PAGE_EVENTS, Page, Snapshot,
     StoreError, StoredEvent, async_trait,
@@ -68,6 +68,21 @@ impl Journal {
 
     async fn execute(&self, sql: &str, parameters: &Parameters<'_>) -> Result<(), StoreError> {
         self.query(sql, parameters, |_| Ok(())).await.map(drop)
+    }
+
+    /// In `sql`, `{held}` is false once `lease` has passed on, and `parameters` begin at `$3`.
+    async fn execute_under(
+        &self,
+        lease: Option<&Lease>,
+        sql: &str,
+        parameters: &Parameters<'_>,
+    ) -> Result<(), StoreError> {
+        // The lock keeps the epoch from rising until this write is visible.
+        let held = r#"($1::text IS NULL OR EXISTS (SELECT FROM "{table}_leases" WHERE name = $1 AND epoch = $2 FOR SHARE))"#;
+        let (name, epoch) = lease.map(|it| (&*it.name, signed(it.epoch))).unzip();
+        let fence: &Parameters<'_> = &[&name, &epoch];
+        self.execute(&sql.replace("{held}", held), &[fence, parameters].concat())
+            .await
     }
 
     /// Cuts a page from the events that `from` yields for `key` above `after`, in the order of `place`.
@@ -164,15 +179,20 @@ impl JournalStore for Journal {
         self.page(from, "t.position", tag, after).await
     }
 
-    async fn delete_to(&self, persistence_id: &str, sequence: u64) -> Result<(), StoreError> {
+    async fn delete_to(
+        &self,
+        persistence_id: &str,
+        sequence: u64,
+        lease: Option<&Lease>,
+    ) -> Result<(), StoreError> {
         // Its head may be about to move, and one wrong hint spoils those of a whole batch.
         self.heads.forget(persistence_id);
         let sql = r#"
-            WITH last AS (SELECT max(sequence) AS sequence FROM "{table}_events" WHERE persistence_id = $1 AND sequence <= $2),
-            tags AS (DELETE FROM "{table}_tags" WHERE persistence_id = $1 AND sequence <= (TABLE last)),
-            events AS (DELETE FROM "{table}_events" WHERE persistence_id = $1 AND sequence < (TABLE last))
-            UPDATE "{table}_events" SET payload = NULL WHERE persistence_id = $1 AND sequence = (TABLE last)"#;
-        self.execute(sql, &[&escape(persistence_id), &signed(sequence)])
+            WITH last AS (SELECT max(sequence) AS sequence FROM "{table}_events" WHERE persistence_id = $3 AND sequence <= $4 AND {held}),
+            tags AS (DELETE FROM "{table}_tags" WHERE persistence_id = $3 AND sequence <= (TABLE last)),
+            events AS (DELETE FROM "{table}_events" WHERE persistence_id = $3 AND sequence < (TABLE last))
+            UPDATE "{table}_events" SET payload = NULL WHERE persistence_id = $3 AND sequence = (TABLE last)"#;
+        self.execute_under(lease, sql, &[&escape(persistence_id), &signed(sequence)])
             .await
     }
 
@@ -180,6 +200,7 @@ impl JournalStore for Journal {
         &self,
         persistence_id: &str,
         snapshot: Snapshot,
+        lease: Option<&Lease>,
     ) -> Result<(), StoreError> {
         let Encoded {
             name,
@@ -187,10 +208,11 @@ impl JournalStore for Journal {
             codec,
             bytes,
         } = &snapshot.state;
-        let sql = r#"INSERT INTO "{table}_snapshots" AS s VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (persistence_id) DO UPDATE
-                     SET (sequence, state_type, version, codec, payload) = ($2, $3, $4, $5, $6) WHERE s.sequence <= $2"#;
+        let sql = r#"INSERT INTO "{table}_snapshots" AS s SELECT $3, $4, $5, $6, $7, $8 WHERE {held} ON CONFLICT (persistence_id) DO UPDATE
+                     SET (sequence, state_type, version, codec, payload) = ($4, $5, $6, $7, $8) WHERE s.sequence <= $4"#;
         let (id, sequence) = (escape(persistence_id), signed(snapshot.sequence));
-        self.execute(
+        self.execute_under(
+            lease,
             sql,
             &[
                 &id,

@@ -5,7 +5,7 @@ mod keys;
 
 use std::sync::Arc;
 
-use quillon_core::{Codec, Encoded};
+use quillon_core::{Codec, Encoded, Lease};
 use quillon_persistence::store::{
     Append, Appended, JournalStore, KeyStore, Page, Snapshot, StoreError, async_trait,
 };
@@ -136,7 +136,12 @@ impl JournalStore for Journal {
             .await
     }
 
-    async fn delete_to(&self, persistence_id: &str, sequence: u64) -> Result<(), StoreError> {
+    async fn delete_to(
+        &self,
+        persistence_id: &str,
+        sequence: u64,
+        _: Option<&Lease>,
+    ) -> Result<(), StoreError> {
         // A page at a time, so that appends are not kept waiting.
         loop {
             let id = persistence_id.to_owned();
@@ -153,6 +158,7 @@ impl JournalStore for Journal {
         &self,
         persistence_id: &str,
         snapshot: Snapshot,
+        _: Option<&Lease>,
     ) -> Result<(), StoreError> {
         let (id, Snapshot { sequence, state }) = (persistence_id.to_owned(), snapshot);
         self.write(move |tables| {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use quillon_core::Lease;
+use quillon_core::{Encoded, Lease};
 use uuid::Uuid;
 
 use super::{run, write};
-use crate::store::{Appended, JournalStore, Member, Membership};
+use crate::store::{Appended, JournalStore, Member, Membership, Snapshot};
 
 const LONG: Duration = Duration::from_secs(3_600);
 
@@ -94,4 +94,32 @@ async fn an_earlier_epoch_cannot_write(store: &dyn JournalStore, members: &dyn M
     assert_eq!(outcomes, [Appended::Fenced, Appended::Written]);
     assert_eq!(store.read("fenced", 0).await.unwrap().head, 1);
     assert_eq!(store.read_tag("fenced", 0).await.unwrap().events.len(), 2);
+
+    let snapshot = Snapshot {
+        sequence: 1,
+        state: Encoded::raw("state", b"a"),
+    };
+    for (lease, saved, left) in [(&old, None, 1), (&new, Some(&snapshot), 0)] {
+        let lease = lease.as_ref();
+        store
+            .save_snapshot("fenced", snapshot.clone(), lease)
+            .await
+            .unwrap();
+        store.delete_to("fenced", 1, lease).await.unwrap();
+        assert_eq!(store.snapshot("fenced").await.unwrap().as_ref(), saved);
+        assert_eq!(store.read("fenced", 0).await.unwrap().events.len(), left);
+        assert_eq!(
+            store.read_tag("fenced", 0).await.unwrap().events.len(),
+            left + 1
+        );
+    }
+    let stale = Snapshot {
+        state: Encoded::raw("state", b"b"),
+        ..snapshot
+    };
+    store
+        .save_snapshot("fenced", stale, old.as_ref())
+        .await
+        .unwrap();
+    assert_eq!(store.snapshot("fenced").await.unwrap(), Some(snapshot));
 }

@@ -24,7 +24,11 @@ struct Seat {
 }
 
 impl Members {
-    pub(super) fn is_current(&self, lease: &Lease) -> bool {
+    pub(super) fn fences(&self, lease: Option<&Lease>) -> bool {
+        lease.is_some_and(|lease| !self.is_current(lease))
+    }
+
+    fn is_current(&self, lease: &Lease) -> bool {
         let held = self.leases.get(&lease.name);
         held.is_some_and(|(epoch, _)| *epoch == lease.epoch)
     }
