@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use quillon_core::Lease;
 use quillon_core::remote::{Admission, Pass, Tenure};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Family, Shard};
 
@@ -153,7 +153,9 @@ impl Family {
         };
         if !in_time {
             tenure.cancel();
-            if timeout(self.node.options.beat(), &mut drained)
+            // A task that woke late has used up that much of the grace.
+            let began = self.with_term(index, |term| term.until.min(Instant::now()));
+            if timeout_at(began + self.node.options.beat(), &mut drained)
                 .await
                 .is_err()
             {

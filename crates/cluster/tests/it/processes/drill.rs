@@ -174,8 +174,8 @@ impl Drill {
     }
 
     pub(super) fn no_ledger_is_running(&self) -> bool {
-        let lock = |id| std::fs::File::open(self.folder.path().join(format!("lock-{id}")));
-        (0..LEDGERS).all(|id| lock(id).unwrap().try_lock().is_ok())
+        let running = std::fs::File::open(self.folder.path().join("running"));
+        running.unwrap().try_lock().is_ok()
     }
 
     /// Waits until these workers hold every shard, and every ledger takes a post.

@@ -46,6 +46,8 @@ impl Durable for Nothing {
 /// Holds a file's lock for as long as it lives, and leaves a mark if another instance has it.
 struct Ledger {
     _lock: File,
+    /// Shared by all. Were the test to probe the other lock, it could pass for an instance.
+    _running: File,
 }
 
 fn ledger(folder: &Path, id: &str) -> Persistent<Ledger> {
@@ -53,7 +55,15 @@ fn ledger(folder: &Path, id: &str) -> Persistent<Ledger> {
     if lock.try_lock().is_err() {
         File::create(folder.join("overlap")).unwrap();
     }
-    Persistent::new(id, Ledger { _lock: lock })
+    let running = File::create(folder.join("running")).unwrap();
+    running.lock_shared().unwrap();
+    Persistent::new(
+        id,
+        Ledger {
+            _lock: lock,
+            _running: running,
+        },
+    )
 }
 
 impl EventSourced for Ledger {
