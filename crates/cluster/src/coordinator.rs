@@ -173,7 +173,7 @@ async fn chores(node: &Node) {
         .min(node.options.get_buffer_timeout() / 10);
     loop {
         sleep(pause).await;
-        node.transport.forget_abandoned_asks();
+        node.transport.tidy();
         node.families().iter().for_each(|family| family.expire());
     }
 }

@@ -98,6 +98,7 @@ fn settle<M>(
         deployment,
         priority,
         copy,
+        relay,
         ..
     } = options;
     let system = &family.system.0;
@@ -139,7 +140,7 @@ fn settle<M>(
         | flag(deployment.ordered_stop, signal::ORDERED_STOP);
     Ok(Settled {
         flags,
-        rules,
+        rules: relay.map(Rules::relaying).or(rules),
         extras,
         supervision: deployment.supervision.map(Box::new),
     })

@@ -179,9 +179,12 @@ impl<T> Rest<T> {
         }
     }
 
-    /// Reserves room, which has just been freed, for the first producer in line. Wake that one.
+    /// Reserves room, if some has just been freed, for the first producer in line. Wake that one.
     #[cold]
     pub(crate) fn grant(&mut self) -> Option<Waker> {
+        if self.is_full() {
+            return None;
+        }
         let producer = self.line()?.call_next()?;
         self.beside += 1;
         Some(producer)

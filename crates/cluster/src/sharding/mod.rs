@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::FamilyStatus;
 use crate::node::Node;
-use crate::transport::Link;
+use crate::transport::{Gate, Link};
 pub(crate) use hosting::Entrance;
 use hosting::Hosting;
 pub(crate) use placement::Plan;
@@ -58,6 +58,8 @@ struct State {
     /// Sent and not taken. They go before `buffer`, once nothing is in flight.
     returned: Vec<Waiting>,
     buffer: VecDeque<Waiting>,
+    /// Holds back those who wait for room in `buffer`.
+    gate: Option<Gate>,
     is_flushing: bool,
     is_shut: bool,
 }

@@ -12,11 +12,11 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use parking_lot::MutexGuard;
 use quillon_core::Reason;
-use quillon_core::remote::{Mail, Pass, Placement};
+use quillon_core::remote::{Congestion, Mail, Pass, Placement};
 use tokio::time::Instant;
 
 use super::{Family, Hosting, State};
-use crate::transport::{Destination, Link};
+use crate::transport::{Destination, Link, congestion_at};
 
 pub(super) struct Waiting {
     id: CompactString,
@@ -81,13 +81,27 @@ impl Placement for Family {
             return self.dispatch(way, id.into(), mail);
         }
         // A buffer that is being flushed has a host, and only keeps the order.
-        let has_room =
-            state.is_flushing || state.buffer.len() < self.node.options.get_buffer_size();
+        let has_room = state.is_flushing
+            || mail.has_waited()
+            || state.buffer.len() < self.node.options.get_buffer_size();
         if has_room && !state.is_shut {
             return state.buffer.push_back(self.waiting(id.into(), mail));
         }
         drop(state);
         self.no_host(id, mail);
+    }
+
+    fn congestion(&self, id: &str) -> Option<Congestion> {
+        let mut state = self.shards[self.shard_of(id)].state.lock();
+        if state.buffer.len() >= self.node.options.get_buffer_size().max(1) {
+            return Some(state.gate.get_or_insert_default().wait());
+        }
+        let way = state.way();
+        drop(state);
+        match way? {
+            Way::Here(pass) => congestion_at(&self.region.start(id, &pass)?),
+            Way::There(link, _) => link.congestion(|| self.region.path_of(id)),
+        }
     }
 }
 
@@ -158,6 +172,9 @@ impl Family {
             if state.buffer.is_empty() {
                 state.buffer.shrink_to_fit();
             }
+            if state.buffer.len() <= self.node.options.get_buffer_size() / 2 {
+                state.gate = None;
+            }
             Some((way?, state.buffer.pop_front()?))
         };
         while let Some((way, Waiting { id, mail, .. })) = next() {
@@ -175,7 +192,7 @@ impl Family {
                 continue;
             }
             let (late, rest): (Vec<_>, _) = state.buffer.drain(..).partition(|it| it.until <= now);
-            state.buffer = rest.into();
+            (state.buffer, state.gate) = (rest.into(), None);
             drop(state);
             late.into_iter()
                 .for_each(|it| self.no_host(&it.id, it.mail));
@@ -187,7 +204,7 @@ impl Family {
         self.withdraw(Instant::now());
         for shard in &self.shards {
             let mut state = shard.state.lock();
-            (state.is_shut, state.route) = (true, None);
+            (state.is_shut, state.route, state.gate) = (true, None, None);
             let mut left = std::mem::take(&mut state.returned);
             left.extend(state.buffer.drain(..));
             drop(state);

@@ -103,6 +103,7 @@ impl Link {
             version: kind.version(),
             sender: mail.sender().map(ActorPath::as_str),
             replay: mail.replay().map(|it| (it.id, it.count, it.claim)),
+            has_waited: mail.has_waited(),
             body: Body {
                 codec: written.codec,
                 first_ask: asks.first,

@@ -78,6 +78,7 @@ fn take<'a>(
         },
         Item::Watch(actor) => link.report_death_of(node, actor),
         Item::Died { actor, failed } => link.end_stand_in(actor, failed),
+        Item::Mailbox { path, crowd } => link.note_crowd(path, crowd),
         Item::Stop { actor, now } => match Locator::here(system, actor.path, actor.serial) {
             Some(actor) if now => actor.stop_now(),
             Some(actor) => actor.stop(),
@@ -109,14 +110,24 @@ fn deliver<'a>(
             let family = node.family(family).ok_or(Balk::Refused(Refusal::Moved))?;
             match family.entrance(id, epoch) {
                 Entrance::Open(pass) => {
-                    family.region.deliver(id, &pass, open(node, link, message)?)
+                    family.region.deliver(id, &pass, open(node, link, message)?);
+                    if message.has_waited
+                        && let Some(entity) = family.region.start(id, &pass)
+                    {
+                        link.report_crowd_at(node, &entity);
+                    }
                 }
                 Entrance::NotYet => return Err(Balk::Later),
                 Entrance::Closed => return Err(Balk::Refused(Refusal::Moved)),
             }
         }
         Target::Actor(actor @ Actor { path, serial }) => match find(node, actor, last) {
-            Some(actor) => open(node, link, message)?.post(actor),
+            Some(actor) => {
+                open(node, link, message)?.post(actor);
+                if message.has_waited {
+                    link.report_crowd_at(node, actor);
+                }
+            }
             None => {
                 let path = format!("quillon://{}@{}{path}", system.name(), node.name);
                 let path = path
@@ -156,5 +167,5 @@ fn open(node: &Node, link: &Arc<Link>, message: &Message<'_>) -> Result<Mail, Ba
     };
     let mail = Mail::arrived(value, kind.type_name(), arrival, &answerers);
     link.connect(node, answerers, encoded.codec, message.body.first_ask);
-    Ok(mail)
+    Ok(mail.waited(message.has_waited))
 }

@@ -17,6 +17,7 @@ use uuid::Uuid;
 use super::Origin;
 use super::cargo::{Asks, Cargo, Fate};
 use super::refs::Ties;
+use super::room::Room;
 use super::window::{Inbox, Outbox};
 use super::wire::{self, Header, Item};
 use crate::node::Node;
@@ -35,6 +36,8 @@ pub(crate) struct Link {
     asks: Mutex<HashMap<u64, Asker>>,
     next_ask: AtomicU64,
     pub(super) ties: Mutex<Ties>,
+    /// Locked before `state`.
+    pub(super) room: Mutex<Room>,
     origin: Arc<Origin>,
 }
 
@@ -81,6 +84,7 @@ impl Link {
             asks: Mutex::default(),
             next_ask: AtomicU64::new(first),
             ties: Mutex::default(),
+            room: Mutex::default(),
             origin,
         }
     }
@@ -124,6 +128,12 @@ impl Link {
 
     pub(super) fn unacknowledged(&self) -> usize {
         self.state.lock().outbox.len()
+    }
+
+    /// The numbers of the items that are not yet settled.
+    pub(super) fn unsettled(&self) -> std::ops::Range<u64> {
+        let outbox = &self.state.lock().outbox;
+        outbox.floor()..outbox.floor() + outbox.len() as u64
     }
 
     pub(super) fn number(&self, askers: Vec<Asker>) -> Asks {
@@ -238,6 +248,7 @@ impl Link {
         }
         self.fail_asks();
         self.end_stand_ins();
+        self.release_senders();
         false
     }
 

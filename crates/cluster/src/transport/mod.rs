@@ -5,6 +5,7 @@ mod inbound;
 mod link;
 mod pump;
 mod refs;
+mod room;
 mod window;
 mod wire;
 
@@ -26,9 +27,10 @@ pub(crate) use cargo::Destination;
 pub(crate) use link::Link;
 pub(crate) use pump::Connection;
 pub(crate) use refs::import;
+pub(crate) use room::{Gate, congestion_at};
 use window::Inbox;
 
-/// Beyond `ack-timeout`, how long a link to a former member is kept, .
+/// Beyond `ack-timeout`, how long a link to a former member is kept.
 const MEMORY: Duration = Duration::from_secs(600);
 
 /// This node's end of every link.
@@ -161,10 +163,11 @@ impl Transport {
         self.links().iter().for_each(|link| link.fail_asks());
     }
 
-    pub(crate) fn forget_abandoned_asks(&self) {
-        self.links()
-            .iter()
-            .for_each(|it| it.forget_abandoned_asks());
+    pub(crate) fn tidy(&self) {
+        for link in self.links() {
+            link.forget_abandoned_asks();
+            link.forget_old_crowds();
+        }
     }
 
     /// Has the pump say goodbye and end.

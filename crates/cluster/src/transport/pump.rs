@@ -1,5 +1,6 @@
 //! The NATS connection, and the one task that reads and writes it.
 
+use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -34,6 +35,10 @@ pub(super) fn subject(prefix: &str, node: Uuid) -> Subject {
     format!("{prefix}.{}", node.simple()).into()
 }
 
+fn unreadable(path: &Path) -> impl FnOnce(std::io::Error) -> String {
+    move |error| format!("cannot read {}: {error}", path.display())
+}
+
 async fn connect(
     servers: &[ServerAddr],
     options: &ClusterOptions,
@@ -55,10 +60,14 @@ async fn connect(
         None => nats,
     };
     if let Some(path) = options.get_credentials_file() {
-        let unreadable = |error| format!("cannot read {}: {error}", path.display());
-        nats = nats.credentials_file(path).await.map_err(unreadable)?;
+        nats = nats
+            .credentials_file(path)
+            .await
+            .map_err(unreadable(path))?;
     }
     if let Some(path) = options.get_ca_file() {
+        // The client's own error would not name the file.
+        std::fs::read(path).map_err(unreadable(path))?;
         nats = nats.add_root_certificates(path.into()).require_tls(true);
     }
     Ok(nats.connect(servers).await?)
@@ -143,6 +152,7 @@ impl Connection {
             let was_busy = std::mem::take(&mut is_busy);
             for link in transport.links() {
                 is_busy |= link.tend(node);
+                link.make_room();
                 self.send(node, &link, false).await;
             }
             if is_busy && !was_busy && tick.is_elapsed() {

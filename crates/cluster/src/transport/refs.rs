@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use quillon_core::remote::{self, Locator, Mail, Relay};
+use quillon_core::remote::{self, Congestion, Locator, Mail, Relay};
 use quillon_core::{AnyRef, DurableType};
 use tokio::task::AbortHandle;
 
@@ -60,6 +60,13 @@ impl Relay for Remote {
                 let to = Destination::Actor(self.locator.path.clone(), self.actor().serial);
                 self.link.send(&self.node, &self.kind, to, mail);
             }
+        }
+    }
+
+    fn congestion(&self) -> Option<Congestion> {
+        match &self.follower {
+            Some(follower) => super::congestion_at(follower),
+            None => self.link.congestion(|| self.locator.path.clone()),
         }
     }
 

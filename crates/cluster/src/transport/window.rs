@@ -175,6 +175,11 @@ impl Inbox {
         self.is_due
     }
 
+    /// For a sender that may be waiting for the acknowledgement.
+    pub(super) fn hurry(&mut self) {
+        self.is_due = true;
+    }
+
     pub(super) fn tick(&mut self) {
         self.is_due |= self.owes();
     }

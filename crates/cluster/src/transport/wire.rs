@@ -48,6 +48,19 @@ pub(super) enum Item<'a> {
         actor: Actor<'a>,
         now: bool,
     },
+    Mailbox {
+        path: &'a str,
+        crowd: Crowd,
+    },
+}
+
+/// How a mailbox stands for those who wait for room in it.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Crowd {
+    Standing,
+    /// It is still too deep, but has reached a new low.
+    Thinning,
+    Gone,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,6 +70,8 @@ pub(super) struct Message<'a> {
     pub(super) version: u32,
     pub(super) sender: Option<&'a str>,
     pub(super) replay: Option<(Uuid, u32, i64)>,
+    /// Its sender wants to hear if the mailbox is crowded.
+    pub(super) has_waited: bool,
     pub(super) body: Body<'a>,
 }
 

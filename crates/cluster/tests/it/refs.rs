@@ -19,8 +19,8 @@ async fn pair(site: &Site) -> (ActorSystem, ActorSystem, ActorRef<Command>) {
 async fn tells_arrive_once_and_in_order_across_many_windows() {
     let Some(site) = Site::new() else { return };
     let (a, _b, clerk) = pair(&site).await;
-    (0..30_000).for_each(|n| clerk.tell(Command::Note(n)));
-    clerk.try_tell(Command::Note(30_000)).unwrap();
+    clerk.try_tell(Command::Note(0)).unwrap();
+    (1..=30_000).for_each(|n| clerk.tell(Command::Note(n)));
     clerk.send(Command::Note(30_001)).await.unwrap();
     assert!(
         clerk

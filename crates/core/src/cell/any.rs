@@ -8,6 +8,7 @@ use quillon_mailbox::{Place, Refusal, Room};
 use super::{Cell, Node, signal};
 use crate::Reason;
 use crate::envelope::{Envelope, Ticket};
+use crate::remote::Congestion;
 
 pub(crate) trait AnyCell: Any + Ticket {
     fn node(&self) -> &Node;
@@ -22,6 +23,8 @@ pub(crate) trait AnyCell: Any + Ticket {
     fn depth(&self) -> usize;
     fn capacity(&self) -> Option<usize>;
     fn trim(&self) -> bool;
+    /// What takes the place of a full mailbox if the actor is elsewhere.
+    fn congestion(&self) -> Option<Congestion>;
     fn poll_reserve(
         &self,
         place: &mut Option<Place>,
@@ -52,7 +55,7 @@ impl<M: Send + 'static> AnyCell for Cell<M> {
     }
 
     fn close(&self) {
-        match self.relay() {
+        match self.stands_in() {
             Some(relay) => relay.stop(self.node.has(signal::STOP_NOW)),
             None => self.close_mailbox(),
         }
@@ -84,6 +87,10 @@ impl<M: Send + 'static> AnyCell for Cell<M> {
 
     fn trim(&self) -> bool {
         self.queue.trim()
+    }
+
+    fn congestion(&self) -> Option<Congestion> {
+        Cell::congestion(self)
     }
 
     fn poll_reserve(

@@ -18,7 +18,7 @@ use crate::envelope::{Admission, Envelope, Meta, Ticket};
 use crate::observe::is_tracing;
 use crate::options::PriorityFn;
 use crate::refs::AnyRef;
-use crate::remote::{Mail, Relay};
+use crate::remote::{Congestion, Mail, Relay};
 use crate::scheduler::Task;
 use crate::scheduler::current::{self, Running};
 use crate::unwind::catch;
@@ -51,6 +51,22 @@ pub(crate) struct Rules<M> {
     pub(crate) shed: Option<Arc<AtomicU64>>,
     /// Takes every message, if the cell only stands for an actor elsewhere.
     pub(crate) relay: Option<Arc<dyn Relay>>,
+}
+
+impl<M> Rules<M> {
+    pub(crate) fn relaying(relay: Arc<dyn Relay>) -> Box<Self> {
+        Box::new(Self {
+            // A priority queue offers no quick way in, so every message meets the relay.
+            discipline: Discipline {
+                prioritized: true,
+                ..Discipline::default()
+            },
+            priority: None,
+            dead_letter_drops: false,
+            shed: None,
+            relay: Some(relay),
+        })
+    }
 }
 
 impl<M: Send + 'static> Cell<M> {
@@ -131,7 +147,7 @@ impl<M: Send + 'static> Cell<M> {
         room: Room,
     ) -> Result<(), (Refusal, Envelope<M>)> {
         if let Some(relay) = self.relay() {
-            return self.pass_to(relay, envelope);
+            return self.pass_to(relay, envelope, room);
         }
         if !sample::skip() {
             envelope.meta = self.node.system().0.stopwatches.time(envelope.meta);
@@ -141,6 +157,29 @@ impl<M: Send + 'static> Cell<M> {
             Err(error) => self.misprioritized(envelope, room, &error),
         }
         Ok(())
+    }
+
+    /// Like [`offer`](Self::offer), for a sender that would rather wait, or have it back, than have
+    /// it lost on another node.
+    #[inline]
+    pub(crate) fn offer_gently(&self, envelope: Envelope<M>) -> Result<(), (Refusal, Envelope<M>)> {
+        let room = match self.relay() {
+            None => Room::Free,
+            Some(_) if self.congestion().is_some() => return Err((Refusal::Full, envelope)),
+            Some(_) => Room::Reserved,
+        };
+        self.offer(envelope, room)
+    }
+
+    pub(crate) fn congestion(&self) -> Option<Congestion> {
+        self.relay()
+            .filter(|_| !self.queue.is_closed())?
+            .congestion()
+    }
+
+    /// The relay, if the actor itself is elsewhere.
+    pub(crate) fn stands_in(&self) -> Option<&dyn Relay> {
+        self.relay().filter(|relay| !relay.is_proxy())
     }
 
     #[inline(always)]
@@ -153,11 +192,12 @@ impl<M: Send + 'static> Cell<M> {
         &self,
         relay: &dyn Relay,
         envelope: Envelope<M>,
+        room: Room,
     ) -> Result<(), (Refusal, Envelope<M>)> {
         if self.queue.is_closed() {
             return Err((Refusal::Closed, envelope));
         }
-        relay.send(Mail::new(envelope));
+        relay.send(Mail::new(envelope).waited(room != Room::Free));
         Ok(())
     }
 

@@ -1,13 +1,13 @@
 //! The part of a family of entities that starts them, on whichever node they belong.
 
 use std::any::TypeId;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use compact_str::CompactString;
 use percent_encoding::percent_decode_str;
 
 use crate::cell::Family;
-use crate::remote::{Mail, Pass, Placement, Relay};
+use crate::remote::{Congestion, Mail, Pass, Placement, Relay};
 use crate::{ActorPath, ActorSystem, AnyRef, Reason};
 
 pub(super) const PREFIX: &str = "entity-";
@@ -146,5 +146,28 @@ struct Follower(Arc<dyn Placement>, CompactString);
 impl Relay for Follower {
     fn send(&self, mail: Mail) {
         self.0.send(&self.1, mail);
+    }
+
+    fn congestion(&self) -> Option<Congestion> {
+        self.0.congestion(&self.1)
+    }
+}
+
+/// In a cluster, mail for a singleton goes past its proxy's mailbox, so that senders can be held
+/// back. The placement follows the proxy by a moment.
+#[derive(Default)]
+pub(super) struct Bypass(pub(super) OnceLock<Arc<dyn Placement>>);
+
+impl Relay for Bypass {
+    fn send(&self, mail: Mail) {
+        self.0.wait().send("", mail);
+    }
+
+    fn congestion(&self) -> Option<Congestion> {
+        self.0.get()?.congestion("")
+    }
+
+    fn is_proxy(&self) -> bool {
+        true
     }
 }

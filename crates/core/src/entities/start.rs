@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use compact_str::CompactString;
 
-use super::region::{PREFIX, SINGLETON, name_of};
+use super::region::{Bypass, PREFIX, SINGLETON, name_of};
 use super::{Entities, Placed, Region, Running};
 use crate::cell::{Family, signal};
 use crate::remote::{Pass, Tenure, stand_in};
@@ -140,7 +140,12 @@ impl ActorSystem {
                 problem: UNREGISTERED,
             });
         }
-        let ctx = enrol::<P>(self.family()?, Name::Given(name), None)?;
+        let bypass = (is_singleton && remoting.is_some()).then(Arc::<Bypass>::default);
+        let relayed = bypass.clone().map(|bypass| SpawnOptions {
+            relay: Some(bypass),
+            ..SpawnOptions::new()
+        });
+        let ctx = enrol::<P>(self.family()?, Name::Given(name), relayed)?;
         let parent = ctx.myself();
         let family = parent.erase().family().clone();
 
@@ -193,6 +198,9 @@ impl ActorSystem {
             stand_in: |system, path, relay| stand_in::<A::Message>(system, path, relay).erase(),
         };
         let placement = remoting.map(|it| it.spread(region.clone()));
+        if let Some((bypass, placement)) = bypass.zip(placement.clone()) {
+            bypass.0.get_or_init(|| placement);
+        }
         let placed = Arc::new(Placed { region, placement });
         family.region.get_or_init(|| placed.clone());
         let entities = Entities {

@@ -50,7 +50,7 @@ impl<M: Send + 'static> ActorRef<M> {
             self.0.fill_signed(vacancy, message);
             return Ok(());
         }
-        let sent = self.0.offer(Envelope::new(message), Room::Free);
+        let sent = self.0.offer_gently(Envelope::new(message));
         sent.map_err(|(refusal, envelope)| self.refused(envelope, refusal.into()))
     }
 
@@ -67,7 +67,7 @@ impl<M: Send + 'static> ActorRef<M> {
     }
 
     async fn send_when_there_is_room(&self, envelope: Envelope<M>) -> Result<(), SendError<M>> {
-        let envelope = match self.0.offer(envelope, Room::Free) {
+        let envelope = match self.0.offer_gently(envelope) {
             Ok(()) => return Ok(()),
             Err((Refusal::Full, envelope)) => envelope,
             Err((Refusal::Closed, envelope)) => {

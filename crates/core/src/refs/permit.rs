@@ -22,6 +22,9 @@ pub struct Permit(Option<AnyRef>);
 impl AnyRef {
     /// Reserves room for one message, if there is some now.
     pub fn try_reserve(&self) -> Result<Permit, SendFailure> {
+        if self.0.congestion().is_some() {
+            return Err(SendFailure::Full);
+        }
         match self.0.poll_reserve(&mut None, None) {
             Poll::Ready(Ok(())) => Ok(Permit(Some(self.clone()))),
             Poll::Ready(Err(refusal)) => self.node().successor().ok_or(refusal)?.try_reserve(),
@@ -56,8 +59,12 @@ pub(super) async fn wait_for_room(cell: &dyn AnyCell) -> Result<(), SendFailure>
     let system = cell.node().system();
     let mut line = InLine(cell, None);
     let mut deadline = None;
+    let mut congestion = cell.congestion();
     poll_fn(|cx| {
-        if let Poll::Ready(outcome) = cell.poll_reserve(&mut line.1, Some(cx.waker())) {
+        congestion.take_if(|it| it.as_mut().poll(cx).is_ready());
+        if congestion.is_none()
+            && let Poll::Ready(outcome) = cell.poll_reserve(&mut line.1, Some(cx.waker()))
+        {
             return Poll::Ready(outcome.map_err(SendFailure::from));
         }
         if current::actor(|_| ()).is_none() {

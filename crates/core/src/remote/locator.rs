@@ -26,7 +26,7 @@ impl Locator {
             path,
             instance: None,
         };
-        match (actor.0.relay(), node.system().remoting()) {
+        match (actor.0.stands_in(), node.system().remoting()) {
             (Some(relay), _) => relay.locator().unwrap_or_else(|| unbound(path)),
             (None, None) => unbound(path),
             (None, Some(remoting)) => {

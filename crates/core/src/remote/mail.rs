@@ -17,6 +17,7 @@ use crate::{ActorError, ActorPath, ActorSystem, AnyRef, Reason, ReplayInfo, Valu
 pub struct Mail {
     envelope: Envelope<Box<dyn Any + Send>>,
     type_name: &'static str,
+    has_waited: bool,
 }
 
 /// What came with a message from another node.
@@ -34,6 +35,7 @@ impl Mail {
         Self {
             envelope: Envelope { message, meta },
             type_name: type_name::<M>(),
+            has_waited: false,
         }
     }
 
@@ -62,7 +64,19 @@ impl Mail {
         Self {
             envelope,
             type_name,
+            has_waited: false,
         }
+    }
+
+    /// Says whether its sender heeds [congestion](super::Relay::congestion). If so, no buffer or
+    /// mailbox is too full for it.
+    pub fn waited(self, has_waited: bool) -> Self {
+        Self { has_waited, ..self }
+    }
+
+    /// See [`waited`](Self::waited).
+    pub fn has_waited(&self) -> bool {
+        self.has_waited
     }
 
     /// The message.
@@ -82,12 +96,13 @@ impl Mail {
 
     /// Tells `actor`.
     pub fn post(self, actor: &AnyRef) {
-        let type_name = self.type_name;
-        if let Some(envelope) = actor.0.post_any(self.envelope, Room::Free) {
-            let mail = Self {
-                envelope,
-                type_name,
-            };
+        let room = if self.has_waited {
+            Room::Extra
+        } else {
+            Room::Free
+        };
+        if let Some(envelope) = actor.0.post_any(self.envelope, room) {
+            let mail = Self { envelope, ..self };
             mail.lose(actor.node().system(), actor.path(), Reason::WrongType);
         }
     }

@@ -19,7 +19,7 @@ use crate::{ActorSystem, AnyRef};
 pub use locator::Locator;
 pub use mail::{Arrival, Mail};
 pub(crate) use stand_in::stand_in;
-pub use stand_in::{Relay, end};
+pub use stand_in::{Congestion, Relay, end};
 pub use tenure::{Admission, Pass, Tenure};
 pub(crate) use transit::writing_refs;
 pub use transit::{Answerer, Asker, Written, reading_stored};
@@ -49,6 +49,9 @@ pub trait Placement: Send + Sync + 'static {
 
     /// Gets the message to wherever the entity is, or accounts for it.
     fn send(&self, id: &str, mail: Mail);
+
+    /// See [`Relay::congestion`].
+    fn congestion(&self, id: &str) -> Option<Congestion>;
 }
 
 /// Weak, since a node holds its system.

@@ -3,16 +3,29 @@
 use std::any::type_name;
 use std::sync::Arc;
 
-use quillon_mailbox::Discipline;
+use futures::future::BoxFuture;
 
 use super::{Locator, Mail};
 use crate::cell::{Cell, Family, Node, Rules, signal};
 use crate::{ActorPath, ActorRef, ActorSystem, AnyRef};
 
+/// Ends when a sender that was held back may send one message.
+pub type Congestion = BoxFuture<'static, ()>;
+
 /// Where a stand-in's messages go.
 pub trait Relay: Send + Sync + 'static {
     /// Sends the message on, or accounts for it.
     fn send(&self, mail: Mail);
+
+    /// What a `send` has to wait for, if anything. A `tell` does not ask.
+    fn congestion(&self) -> Option<Congestion> {
+        None
+    }
+
+    /// Whether its cell is an actor of this node all the same, to be found and stopped as one.
+    fn is_proxy(&self) -> bool {
+        false
+    }
 
     /// Passes on a request to stop; `now` is for `stop_now`.
     fn stop(&self, _now: bool) {}
@@ -37,18 +50,7 @@ pub(crate) fn stand_in<M: Send + 'static>(
         fastrand::u64(..),
         0,
     );
-    let rules = Rules {
-        // A priority queue offers no quick way in, so every message meets the relay.
-        discipline: Discipline {
-            prioritized: true,
-            ..Discipline::default()
-        },
-        priority: None,
-        dead_letter_drops: false,
-        shed: None,
-        relay: Some(relay),
-    };
-    ActorRef(Arc::new(Cell::new(node, Some(Box::new(rules)))))
+    ActorRef(Arc::new(Cell::new(node, Some(Rules::relaying(relay)))))
 }
 
 /// Terminates a stand-in, and tells its watchers. One that `still_relays` goes on taking messages,

@@ -15,6 +15,8 @@ pub enum Room {
     Free,
     /// One that the producer reserved.
     Reserved,
+    /// Beyond the capacity if need be, for a producer that has done its waiting elsewhere.
+    Extra,
 }
 
 /// What a producer must see to after a push.
@@ -116,7 +118,7 @@ impl<T, C> Queue<T, C> {
         let rest = state.rest.get_or_insert_with(Rest::batched);
         if room == Room::Reserved && rest.is_bounded() {
             rest.beside -= 1;
-        } else if rest.is_full() {
+        } else if room != Room::Extra && rest.is_full() {
             return Err((Refusal::Full, item));
         }
         let backlog = rest.push(item, priority);
@@ -145,7 +147,7 @@ impl<T, C> Queue<T, C> {
         } else {
             None
         };
-        if rest.is_full() {
+        if evicted.is_none() && rest.is_full() {
             return Err((Refusal::Full, item));
         }
         let backlog = rest.push(item, priority);
