@@ -56,19 +56,11 @@ async fn frames_of_another_version_or_cut_short_are_ignored() {
     use futures::StreamExt;
 
     let Some(site) = Site::new() else { return };
-    let token = site.nats.trim_start_matches("nats://").split_once('@');
-    let nats = async_nats::ConnectOptions::with_token(token.unwrap_or_default().0.into());
-    let nats = nats.connect(&site.nats).await.unwrap();
     let (a, b) = (site.node("a", "").await, site.node("b", "").await);
     b.spawn("clerk", Clerk::default).unwrap();
     let clerk = remote(&a, "b", "clerk").await;
 
-    let members = b.cluster().unwrap().members;
-    let id = members.iter().find(|it| it.name == "b").unwrap().id;
-    let mut frames = nats
-        .subscribe(format!("quillon.*.{}", id.simple()))
-        .await
-        .unwrap();
+    let (nats, mut frames) = site.tap(&b).await;
     let mut sent = 0;
     let frame = loop {
         clerk.tell(Command::Note(sent));

@@ -8,6 +8,9 @@ use quillon::persistence::store::MemoryJournal;
 use quillon::prelude::*;
 use quillon::{Subscription, SystemBuilder};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use uuid::Uuid;
+use xtask::servers::{Server, nats};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -66,6 +69,29 @@ impl Site {
         })
     }
 
+    /// On a NATS server of its own, which the test may stop.
+    pub(crate) fn apart() -> Option<(Self, Server)> {
+        let site = Self::new()?;
+        let program = nats::find().expect("this test runs a nats-server of its own");
+        let (server, nats) = nats::start(&program).unwrap();
+        Some((Self { nats, ..site }, server))
+    }
+
+    /// A client of the NATS server, and all the frames that it will carry to `node`.
+    pub(crate) async fn tap(
+        &self,
+        node: &ActorSystem,
+    ) -> (async_nats::Client, async_nats::Subscriber) {
+        let token = self.nats.trim_start_matches("nats://").split_once('@');
+        let nats = async_nats::ConnectOptions::with_token(token.unwrap_or_default().0.into());
+        let nats = nats.connect(&self.nats).await.unwrap();
+        let frames = nats.subscribe(format!("quillon.*.{}", id_of(node).simple()));
+        let frames = frames.await.unwrap();
+        // The server has the subscription once it has answered something later.
+        nats.request(nats.new_inbox(), "".into()).await.unwrap_err();
+        (nats, frames)
+    }
+
     pub(crate) fn builder(&self, node: &str, config: &str) -> SystemBuilder {
         let defaults =
             "ask-timeout = 120s, dead-letters.store = memory, diagnostics.log-dead-letters = 0";
@@ -79,6 +105,16 @@ impl Site {
         let builder = self.builder(node, config).register::<Command>();
         builder.start().await.unwrap()
     }
+}
+
+pub(crate) fn id_of(node: &ActorSystem) -> Uuid {
+    let cluster = node.cluster().unwrap();
+    let mut members = cluster.members.iter();
+    members.find(|it| it.name == cluster.node).unwrap().id
+}
+
+pub(crate) fn unacknowledged(node: &ActorSystem) -> usize {
+    node.cluster().unwrap().unacknowledged
 }
 
 /// The actor at `/user/<name>` on that node.
@@ -129,12 +165,30 @@ pub(crate) const DEATH: u64 = u64::MAX;
 pub(crate) struct Clerk {
     pub(crate) notes: Arc<Mutex<Vec<u64>>>,
     kept: Vec<Reply<u64>>,
+    /// Each command takes a permit, until it is closed.
+    turns: Option<Arc<Semaphore>>,
+}
+
+impl Clerk {
+    pub(crate) fn held() -> (Self, Arc<Semaphore>) {
+        let turns = Arc::new(Semaphore::new(0));
+        let clerk = Self {
+            turns: Some(turns.clone()),
+            ..Self::default()
+        };
+        (clerk, turns)
+    }
 }
 
 impl Actor for Clerk {
     type Message = Command;
 
     async fn handle(&mut self, command: Command, ctx: &mut Context<Self>) -> ActorResult {
+        if let Some(turns) = &self.turns
+            && let Ok(turn) = turns.acquire().await
+        {
+            turn.forget();
+        }
         match command {
             Command::Note(n) => self.notes.lock().push(n),
             Command::Notes(reply) => reply.send(self.notes.lock().clone()),

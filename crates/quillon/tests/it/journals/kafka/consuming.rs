@@ -343,3 +343,55 @@ async fn a_handler_that_supervision_stops_ends_the_consumer_before_its_message()
     let report = app.system.terminate().await.unwrap();
     assert_eq!(report.failures().len(), 1, "the first consumer's: {report}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_slow_handler_has_only_so_much_of_a_backlog_fetched() {
+    const BACKLOG: usize = 60_000;
+    // A partition's queue, one fetch that overshoots it, and the batch in hand.
+    const MOST: usize = 20_000 + 10_000 + 1_024;
+    let (kafka, place) = (Kafka::mock(2), Place::sqlite());
+    for number in 0..BACKLOG {
+        let payload = number.to_string();
+        kafka.send_raw(
+            0,
+            Some(payload.as_bytes()),
+            &[("event-type", Some(b"Number"))],
+        );
+    }
+    kafka.flush();
+    let app = App::new(place.builder(), kafka.transport()).await;
+    app.log.held.send_replace(Some(0));
+    app.consume(&["idempotent"]).await;
+    app.log.until_tried("idempotent", 0).await;
+
+    // Each takes a fetch, in which the backlog's partition could have had its share.
+    let markers = 1_000_000..1_000_020;
+    for marker in markers.clone() {
+        kafka.send(1, [marker]);
+        app.log.until_handled("idempotent", marker).await;
+    }
+    // With no broker, the handler gets only what the consumer had taken in.
+    kafka.cluster().broker_down(1).unwrap();
+    until(async || {
+        kafka
+            .onlooker
+            .fetch_metadata(None, Duration::from_millis(200))
+            .is_err()
+    })
+    .await;
+    app.log.held.send_replace(None);
+    let handled = || app.log.handled.lock().len() - markers.clone().count();
+    until(async || {
+        let before = handled();
+        tokio::time::sleep(Duration::from_millis(700)).await;
+        before > 0 && handled() == before
+    })
+    .await;
+    assert!(handled() <= MOST, "{} were taken in", handled());
+
+    kafka.cluster().broker_up(1).unwrap();
+    app.log
+        .until_handled("idempotent", BACKLOG as u64 - 1)
+        .await;
+    app.stop().await;
+}
