@@ -1,6 +1,7 @@
 //! Refs to actors on other nodes.
 
 use quillon::AskFailure;
+use quillon::dead_letters::Status;
 use quillon::persistence::store::{Member, Membership};
 use quillon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -236,4 +237,34 @@ async fn mail_for_a_silent_node_is_unreachable_and_replays_when_it_is_back() {
             .is_replayed()
     );
     until(async || own.ask(Command::Notes).await.unwrap() == [7]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replay_that_fails_on_another_node_waits_again_in_that_nodes_own_store() {
+    let Some(site) = Site::new() else { return };
+    let (a, b) = (site.node("a", "").await, site.node("b", "").await);
+    let mut letters = a.event_stream().subscribe::<DeadLetter>();
+    let [own, _] = [&a, &b].map(|node| {
+        let options = SpawnOptions::new().keep_failed();
+        node.spawn_with("clerk", options, Clerk::default).unwrap()
+    });
+    own.tell(Command::Fail(Reply::detached()));
+    let id = next_letter(&mut letters).await.id();
+    let waits = async |node: &ActorSystem, count| {
+        let entry = node.dead_letters().get(id).await.unwrap();
+        entry.is_some_and(|it| (it.status, it.replay_count) == (Status::Failed, count))
+    };
+    until(async || waits(&a, 0).await).await;
+    for (count, from, to, name) in [(1, &a, &b, "b"), (2, &b, &a, "a"), (3, &a, &b, "b")] {
+        let clerk = remote::<Command>(from, name, "clerk").await;
+        let queue = from.dead_letters();
+        assert!(
+            queue
+                .replay_to(id, clerk.path())
+                .await
+                .unwrap()
+                .is_replayed()
+        );
+        until(async || waits(to, count).await).await;
+    }
 }

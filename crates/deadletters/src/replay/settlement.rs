@@ -139,6 +139,7 @@ impl Settlement {
             _ => return false,
         };
         entry.claim = None;
+        entry.replayed_at = Timestamp::from_millisecond(claim).ok();
         entry.record(event);
         true
     }
