@@ -14,20 +14,23 @@ use xtask::{
     servers::{Server, Servers, free_port},
 };
 
+const POSTGRES: &str = "QUILLON_TEST_POSTGRES_URL";
+const NATS: &str = "QUILLON_TEST_NATS_URL";
+
 pub(crate) fn run() -> Result<()> {
     process::run(&mut process::cargo(
         "build -p quillon-examples --features cluster --example cluster",
     ))?;
     let program = process::target_dir()?.join("debug/examples/cluster");
-    let servers = Servers::start()?;
+    let servers = Servers::start_those(|variable| [POSTGRES, NATS].contains(&variable))?;
     let address = |variable, package| {
         let address = servers
             .address(variable)
             .and_then(|it| it.into_string().ok());
         address.with_context(|| format!("install {package}, or set {variable}"))
     };
-    let journal = address("QUILLON_TEST_POSTGRES_URL", "postgresql")?;
-    let nats = address("QUILLON_TEST_NATS_URL", "nats-server")?;
+    let journal = address(POSTGRES, "postgresql")?;
+    let nats = address(NATS, "nats-server")?;
     let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
 
     let mut admin = String::new();
@@ -39,6 +42,11 @@ pub(crate) fn run() -> Result<()> {
             "journal": { "url": journal },
             "cluster": { "url": nats, "node-name": name },
             "dead-letters": { "store": "persistent" },
+            // Ctrl-C reaches the database too, and no hand-over can end without it.
+            "coordinated-shutdown": { "phases": {
+                "cluster-sharding-shutdown-region": { "timeout": "1s" },
+                "cluster-exiting": { "timeout": "1s" },
+            }},
             "admin": { "listen": format!("127.0.0.1:{port}"), "token": token },
         }});
         fs::write(folder.path().join("application.conf"), config.to_string())?;

@@ -104,6 +104,11 @@ pub struct Servers {
 impl Servers {
     /// Starts each server that is installed, unless its variable is set.
     pub fn start() -> Result<Self> {
+        Self::start_those(|_| true)
+    }
+
+    /// Like [`start`](Self::start), for those whose variable is chosen.
+    pub fn start_those(is_chosen: impl Fn(&str) -> bool) -> Result<Self> {
         ctrlc::set_handler(|| {
             let mut running = running();
             running.clear();
@@ -111,7 +116,7 @@ impl Servers {
         })?;
 
         let mut servers = Self::default();
-        for need in wanted() {
+        for need in wanted().filter(|need| is_chosen(need.variable)) {
             let Need {
                 suite,
                 package,
