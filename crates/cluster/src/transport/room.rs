@@ -145,8 +145,10 @@ impl Link {
                     break;
                 }
             }
+            // As one step, so that the next message finds out anew.
+            let reported = &mut link.room.lock().reported;
             link.report(&actor, Crowd::Gone);
-            link.room.lock().reported.remove(&actor);
+            reported.remove(&actor);
         });
     }
 

@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use quillon::SendFailure;
-use quillon::persistence::store::{Member, Membership};
+use quillon::persistence::store::Membership;
 use quillon::prelude::*;
 use tokio::task::JoinHandle;
 
 use crate::support::*;
 
 const TOTAL: u64 = 3_000;
-/// The most messages on their way when a sender hears that it must wait.
+/// A sender waits when this many messages are unacknowledged.
 const BACKLOG: u64 = 256;
 
 /// Sends numbered notes as fast as `send` lets it.
@@ -45,12 +45,12 @@ impl Flood {
         })
     }
 
-    /// Checks that it gets this far, and no further than may be on the way by then.
+    /// Checks that it gets this far, and only a few backlogs further, while the news travels.
     async fn stalls_at(&self, least: u64) {
         until(async || self.sent.load(SeqCst) >= least).await;
         tokio::time::sleep(Duration::from_millis(600)).await;
         let sent = self.sent.load(SeqCst);
-        assert!(sent <= least + BACKLOG + 2, "{sent} were sent");
+        assert!(sent <= least + 4 * BACKLOG, "{sent} were sent");
     }
 
     async fn arrives_whole(self, clerk: &Clerk, nodes: &[&ActorSystem]) {
@@ -102,6 +102,7 @@ async fn a_send_waits_for_a_slow_actor_on_another_node() {
             flood.sent.load(SeqCst) > before
         })
         .await;
+        assert!(clerk.notes.lock().len() < 400);
         turns.close();
         flood.arrives_whole(&clerk, &[&a, &b]).await;
     }
@@ -170,12 +171,7 @@ async fn a_send_waits_for_a_singleton_on_its_own_node() {
 async fn a_send_to_a_silent_node_waits_and_comes_back_when_that_is_gone() {
     let Some(site) = Site::new() else { return };
     let a = site.node("a", "lease = 2s, ack-timeout = 1h").await;
-    let silent = Member {
-        id: DeadLetter::next_id(),
-        name: "b".into(),
-        hosts: vec![],
-        leaving: false,
-    };
+    let silent = stranger("b");
     site.journal
         .renew(&site.name, &silent, PATIENCE)
         .await

@@ -6,7 +6,7 @@ use std::sync::{Arc, Barrier};
 
 use futures::TryStreamExt;
 use quillon::persistence::RawEvent;
-use quillon::persistence::store::{JournalStore, Member, Membership, NewEvent};
+use quillon::persistence::store::{JournalStore, Membership, NewEvent};
 use quillon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -212,7 +212,7 @@ async fn a_singleton_without_a_host_buffers_a_thousand_messages() {
     let (b, clerk) = (site.node("b", "").await, Clerk::default());
     let notes = clerk.notes.clone();
     b.singleton("chief", move || clerk.clone()).unwrap();
-    until(async || notes.lock().len() == 1_000).await;
+    until(async || notes.lock().len() == 1_000 && unacknowledged(&a) == 0).await;
     a.dead_letters().flush().await.unwrap();
     assert!(
         a.dead_letters()
@@ -348,12 +348,7 @@ async fn outlive_the_lease(site: &Site, command: Command) -> ActorSystem {
     frozen.unwrap().tell(command);
     tokio::task::block_in_place(|| barrier.wait());
 
-    let rival = Member {
-        id: DeadLetter::next_id(),
-        name: "rival".into(),
-        hosts: vec![],
-        leaving: false,
-    };
+    let rival = stranger("rival");
     let (store, cluster) = (&site.journal, &site.name);
     let (lease, owner) = store.roster(cluster).await.unwrap().leases.remove(0);
     store.renew(cluster, &rival, PATIENCE).await.unwrap();

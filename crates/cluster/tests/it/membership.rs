@@ -115,15 +115,6 @@ async fn faulty_node(site: &Site, name: &str, lease: Duration) -> (ActorSystem, 
     (system, faulty)
 }
 
-fn stranger(name: &str) -> Member {
-    Member {
-        id: DeadLetter::next_id(),
-        name: name.into(),
-        hosts: vec![],
-        leaving: false,
-    }
-}
-
 fn sees(system: &ActorSystem, name: &str) -> bool {
     let members = system.cluster().unwrap().members;
     members.iter().any(|it| it.name == name)
@@ -153,8 +144,8 @@ async fn an_answer_outlasts_the_ack_timeout() {
     let Some((site, mut nats)) = Site::apart() else {
         return;
     };
-    let a = site.node("a", "lease = 10m").await;
-    let b = site.node("b", "lease = 10m, ack-timeout = 200ms").await;
+    let a = site.node("a", "lease = 1m").await;
+    let b = site.node("b", "lease = 1m, ack-timeout = 200ms").await;
     let (clerk, turns) = Clerk::held();
     b.spawn_once("clerk", clerk).unwrap();
     a.spawn("clerk", Clerk::default).unwrap();

@@ -2,7 +2,7 @@
 
 use quillon::AskFailure;
 use quillon::dead_letters::Status;
-use quillon::persistence::store::{Member, Membership};
+use quillon::persistence::store::Membership;
 use quillon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -200,12 +200,7 @@ async fn what_cannot_be_sent_or_read_is_a_letter_at_its_sender() {
 async fn mail_for_a_silent_node_is_unreachable_and_replays_when_it_is_back() {
     let Some(site) = Site::new() else { return };
     let a = site.node("a", "ack-timeout = 2s").await;
-    let silent = Member {
-        id: DeadLetter::next_id(),
-        name: "b".into(),
-        hosts: vec![],
-        leaving: false,
-    };
+    let silent = stranger("b");
     site.journal
         .renew(&site.name, &silent, PATIENCE)
         .await

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use quillon::persistence::store::MemoryJournal;
+use quillon::persistence::store::{Member, MemoryJournal};
 use quillon::prelude::*;
 use quillon::{Subscription, SystemBuilder};
 use serde::{Deserialize, Serialize};
@@ -104,6 +104,16 @@ impl Site {
     pub(crate) async fn node(&self, node: &str, config: &str) -> ActorSystem {
         let builder = self.builder(node, config).register::<Command>();
         builder.start().await.unwrap()
+    }
+}
+
+/// A member that no process stands behind.
+pub(crate) fn stranger(name: &str) -> Member {
+    Member {
+        id: DeadLetter::next_id(),
+        name: name.into(),
+        hosts: vec![],
+        leaving: false,
     }
 }
 
