@@ -127,6 +127,7 @@ impl Framework for Actix {
     }
 
     /// `do_send` ignores the mailbox's capacity.
+    #[inline(always)]
     fn tell<B: Behavior<Self>>(actor: &Self::Ref<B>, message: B::Message) {
         actor.do_send(Tell(message));
     }

@@ -88,6 +88,7 @@ impl Framework for Kameo {
         spawn(()).tell(job).try_send().expect("the actor runs");
     }
 
+    #[inline(always)]
     fn tell<B: Behavior<Self>>(actor: &Self::Ref<B>, message: B::Message) {
         actor
             .tell(Tell(message))

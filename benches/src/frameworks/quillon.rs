@@ -88,6 +88,7 @@ impl Framework for Quillon {
         actor.expect("the actor starts").tell(job);
     }
 
+    #[inline(always)]
     fn tell<B: Behavior<Self>>(actor: &Self::Ref<B>, message: B::Message) {
         actor.tell(Mail::Tell(message));
     }

@@ -125,6 +125,7 @@ impl Framework for Ractor {
         actor.cast(job).expect("the actor runs");
     }
 
+    #[inline(always)]
     fn tell<B: Behavior<Self>>(actor: &Self::Ref<B>, message: B::Message) {
         actor.cast(Mail::Tell(message)).expect("the actor runs");
     }

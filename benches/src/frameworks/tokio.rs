@@ -70,6 +70,7 @@ impl Framework for Tokio {
         tokio::spawn(job);
     }
 
+    #[inline(always)]
     fn tell<B: Behavior<Self>>(actor: &Self::Ref<B>, message: B::Message) {
         actor.send(Mail::Tell(message)).expect("the actor runs");
     }

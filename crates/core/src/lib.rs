@@ -28,6 +28,7 @@ mod sample;
 mod schedule;
 mod scheduler;
 mod spawn;
+mod sync;
 mod system;
 mod time;
 mod unwind;

@@ -28,8 +28,8 @@ use serde::{Deserialize, Serialize};
 
 pub use cursor::Cursor;
 pub use line::Place;
-pub use lock::Lock;
-pub use queue::{Accepted, Berth, Queue, Room, Until, Vacancy};
+pub use lock::{Lock, spin_until};
+pub use queue::{Accepted, Berth, Queue, Room, Slow, Until, Vacancy};
 
 /// How a queue orders and limits its items. The default is unbounded, first in, first out.
 #[derive(Clone, Copy, Debug, Default)]

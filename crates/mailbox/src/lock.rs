@@ -35,16 +35,7 @@ impl<T> Lock<T> {
     #[cfg(not(quillon_loom))]
     #[cold]
     fn contend(&self) -> Guard<'_, T> {
-        let mut attempt = 0;
-        loop {
-            back_off(attempt);
-            attempt = attempt.saturating_add(1);
-            if !self.0.is_locked()
-                && let Some(guard) = self.0.try_lock()
-            {
-                return guard;
-            }
-        }
+        retry(|| (!self.0.is_locked()).then(|| self.0.try_lock())?)
     }
 
     /// Waits for the lock.
@@ -52,6 +43,29 @@ impl<T> Lock<T> {
     pub fn lock(&self) -> Guard<'_, T> {
         self.0.lock().unwrap()
     }
+}
+
+/// Tries until `attempt` succeeds, waiting in between as [`Lock`] does.
+#[inline(always)]
+pub fn spin_until<R>(attempt: impl Fn() -> Option<R>) -> R {
+    attempt().unwrap_or_else(|| retry(attempt))
+}
+
+#[cold]
+fn retry<R>(attempt: impl Fn() -> Option<R>) -> R {
+    let mut attempts = 0;
+    loop {
+        back_off(attempts);
+        attempts = attempts.saturating_add(1);
+        if let Some(result) = attempt() {
+            return result;
+        }
+    }
+}
+
+#[cfg(quillon_loom)]
+fn back_off(_: u32) {
+    loom::thread::yield_now();
 }
 
 #[cfg(not(quillon_loom))]

@@ -55,14 +55,19 @@ impl Deadline {
         self.timer = None;
     }
 
-    #[inline]
-    pub(crate) fn poll(&mut self, system: &ActorSystem, cx: &mut Context<'_>) -> Poll<()> {
-        if !std::mem::replace(&mut self.nudged, true)
+    /// Asks for a nudge, if that will do in place of a first `poll`.
+    #[inline(always)]
+    pub(super) fn put_off(&mut self, system: &ActorSystem, waker: &Waker) -> bool {
+        !std::mem::replace(&mut self.nudged, true)
             && self
                 .exact
                 .is_none_or(|(_, timeout)| timeout > 2 * NUDGE_DELAY)
-            && request_nudge(system, cx.waker())
-        {
+            && request_nudge(system, waker)
+    }
+
+    #[inline]
+    pub(crate) fn poll(&mut self, system: &ActorSystem, cx: &mut Context<'_>) -> Poll<()> {
+        if self.put_off(system, cx.waker()) {
             return Poll::Pending;
         }
         self.poll_timer(system, cx)

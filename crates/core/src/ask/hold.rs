@@ -1,24 +1,34 @@
 //! The allocation that an asker, its `Reply` and its envelope share.
 //!
-//! It is an `Arc<Mutex<_>>` that keeps its count under the lock, so that a holder's last update
-//! and its release are one atomic operation, and that starts with all three holders counted. That
-//! is four read-modify-writes for an ask instead of nine.
+//! It is an `Arc<Mutex<_>>` whose count and lock are one word. So a holder's last update and its
+//! release are one atomic operation, all three holders are counted from the start, and the last one
+//! needs none.
 //!
 //! Invariants:
 //!
-//! 1. `holders` is the number of `Hold`s. Whoever takes it to zero frees the block.
-//! 2. The value is touched only under the lock, or by whoever frees it.
-//! 3. A `Hold<V>` points to a `Block<V>`; a `Hold<()>` may point to any block, being its prefix.
+//! 1. The word counts the `Hold`s. Whoever finds, or leaves, no other owns the block.
+//! 2. The word changes only from unlocked to locked, and back by whoever locked it.
+//! 3. The state and the value are touched only under the lock, or by the block's owner.
+//! 4. A `Hold<V>` points to a `Block<V>`; a `Hold<()>` may point to any block, being its prefix.
 #![allow(unsafe_code)]
 
-use std::cell::UnsafeCell;
-use std::mem::ManuallyDrop;
+use std::any::Any;
+use std::cell::Cell;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use quillon_mailbox::Lock;
+use quillon_mailbox::spin_until;
 
 use super::slot::State;
 use crate::refs::AnyRef;
+use crate::sync::{AtomicUsize, UnsafeCell};
+use crate::unwind::discard;
+
+const LOCKED: usize = 1;
+/// The ask is no longer awaited.
+const SETTLED: usize = 2;
+const HOLDER: usize = 4;
 
 pub(crate) struct Hold<V>(NonNull<Block<V>>);
 
@@ -29,51 +39,85 @@ struct Block<V> {
 }
 
 struct Head {
-    counted: Lock<Counted>,
+    word: AtomicUsize,
+    state: UnsafeCell<State>,
     asker: Option<AnyRef>,
-    free: unsafe fn(NonNull<Head>),
+    /// `extern` says that it never unwinds, which keeps what its callers hold in registers.
+    free: unsafe extern "C" fn(NonNull<Head>),
 }
 
-struct Counted {
-    holders: usize,
-    state: State,
+/// Called once, by the last holder, with the pointer that `new` leaked.
+unsafe extern "C" fn free<V>(head: NonNull<Head>) {
+    // SAFETY: as the caller promises.
+    discard(unsafe { Box::from_raw(head.cast::<Block<V>>().as_ptr()) });
 }
 
-// SAFETY: the head is `Send + Sync`, and the value is reached by one thread at a time. An erased
-// hold may drop it on any thread, which is why `new` asks for `Send` too.
+// The block of this thread's last ask, emptied, for the next one with the same type of answer.
+thread_local!(static SPARE: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) });
+
+// SAFETY: the state and the value are reached by one thread at a time, and the rest is `Send +
+// Sync`. An erased hold may drop the value on any thread, which is why `new` asks for `Send` too.
 unsafe impl<V: Send> Send for Hold<V> {}
 // SAFETY: as above.
 unsafe impl<V: Send> Sync for Hold<V> {}
 
-impl<V: Send + 'static> Hold<V> {
+impl<T: Send + 'static> Hold<Option<T>> {
     #[inline(always)]
-    pub(super) fn new(asker: Option<AnyRef>, state: State, value: V) -> [Self; 3] {
-        let free = |head: NonNull<Head>| {
-            // SAFETY: called once, by the last holder, with the pointer that is leaked below.
-            drop(unsafe { Box::from_raw(head.cast::<Block<V>>().as_ptr()) });
+    pub(super) fn new(asker: Option<AnyRef>) -> [Self; 3] {
+        let spare = SPARE.try_with(Cell::take).ok().flatten();
+        let place = match spare.map(<Box<dyn Any>>::downcast) {
+            Some(Ok(place)) => place,
+            _ => Box::new_uninit(),
         };
         let head = Head {
-            counted: Lock::new(Counted { holders: 3, state }),
+            word: AtomicUsize::new(3 * HOLDER),
+            state: UnsafeCell::new(State::default()),
             asker,
-            free,
+            free: free::<Option<T>>,
         };
-        let block = NonNull::from(Box::leak(Box::new(Block {
-            head,
-            value: UnsafeCell::new(value),
-        })));
+        let value = UnsafeCell::new(None);
+        let block = NonNull::from(Box::leak(Box::write(place, Block { head, value })));
         [Self(block), Self(block), Self(block)]
+    }
+
+    /// Takes the answer, the asker and the hold, if there is an answer and no other holder.
+    #[inline(always)]
+    pub(super) fn take_answer(hold: &mut Option<Self>) -> Option<(T, Option<AnyRef>)> {
+        let block = hold.as_ref()?.block();
+        if block.head.word.load(Acquire) != HOLDER | SETTLED {
+            return None;
+        }
+        // SAFETY: we own the block (1, 3).
+        let answer = block.value.with_mut(|it| unsafe { it.replace(None) })?;
+        let block = ManuallyDrop::new(hold.take()?).0;
+        // SAFETY: as above, and it came from a `Box`. With an answer the state has nothing to drop,
+        // so once the asker is moved out, the block is mere memory.
+        let (asker, place) = unsafe {
+            let asker = (&raw const (*block.as_ptr()).head.asker).read();
+            let place = block.cast::<MaybeUninit<Block<Option<T>>>>();
+            (asker, Box::from_raw(place.as_ptr()))
+        };
+        let _ = SPARE.try_with(|spare| spare.set(Some(place)));
+        Some((answer, asker))
     }
 }
 
 impl<V> Hold<V> {
     #[inline(always)]
     fn block(&self) -> &Block<V> {
-        // SAFETY: this hold keeps the block alive (1), and it is of this type (3).
+        // SAFETY: this hold keeps the block alive (1), and it is of this type (4).
         unsafe { self.0.as_ref() }
     }
 
+    #[inline(always)]
     pub(super) fn asker(&self) -> Option<&AnyRef> {
         self.block().head.asker.as_ref()
+    }
+
+    /// True if nobody has begun to settle the ask.
+    #[inline(always)]
+    pub(super) fn is_open(&self) -> bool {
+        self.block().head.word.load(Acquire) & (LOCKED | SETTLED) == 0
     }
 
     #[inline(always)]
@@ -81,20 +125,35 @@ impl<V> Hold<V> {
         Hold(ManuallyDrop::new(self).0.cast())
     }
 
-    /// Runs `update` under the lock, and lets go of the block if it says so. A caller that lets
-    /// go must not use or drop this hold again.
+    /// Runs `update` under the lock, and changes the number of holders by what it returns. A caller
+    /// that lets go must not use or drop this hold again. A panic in `update` leaves it locked.
     #[inline(always)]
-    unsafe fn update<R>(&self, update: impl FnOnce(&mut State, &mut V) -> (R, bool)) -> R {
-        let (block, pointer) = (self.block(), self.0);
-        let free = block.head.free;
-        let mut counted = block.head.counted.lock();
-        // SAFETY: the lock is held (2).
-        let (result, let_go) = update(&mut counted.state, unsafe { &mut *block.value.get() });
-        counted.holders -= usize::from(let_go);
-        let last = counted.holders == 0;
-        // From here on another holder may free the block: the release is our last access to it.
-        drop(counted);
-        if last {
+    unsafe fn update<R>(&self, update: impl FnOnce(Locked<'_, V>) -> (R, isize)) -> R {
+        let (Block { head, value }, pointer) = (self.block(), self.0);
+        let free = head.free;
+        let word = spin_until(|| {
+            let word = head.word.load(Relaxed) & !LOCKED;
+            let locked = head
+                .word
+                .compare_exchange(word, word | LOCKED, Acquire, Relaxed);
+            locked.ok()
+        });
+        // SAFETY: the lock is held (3).
+        let ((result, change), is_awaited) = head.state.with_mut(|state| unsafe {
+            let updated = value.with_mut(|value| {
+                update(Locked {
+                    state: &mut *state,
+                    value: &mut *value,
+                    asker: head.asker.as_ref(),
+                })
+            });
+            (updated, (*state).is_awaited)
+        });
+        let word = word.wrapping_add_signed(change * HOLDER as isize);
+        // From here on another holder may free the block: this is our last access to it.
+        head.word
+            .store(if is_awaited { word } else { word | SETTLED }, Release);
+        if word < HOLDER {
             // SAFETY: no hold is left, and the lock has ordered all their accesses before this.
             unsafe { free(pointer.cast()) };
         }
@@ -102,32 +161,39 @@ impl<V> Hold<V> {
     }
 
     #[inline(always)]
-    pub(super) fn with<R>(&self, update: impl FnOnce(&mut State, &mut V) -> R) -> R {
+    pub(super) fn with<R>(&self, update: impl FnOnce(Locked<'_, V>) -> R) -> R {
         // SAFETY: it does not let go.
-        unsafe { self.update(|state, value| (update(state, value), false)) }
+        unsafe { self.update(|locked| (update(locked), 0)) }
     }
 
     /// Lets go in the same step, if `update` returns `Some`; otherwise the hold comes back.
     #[inline(always)]
     pub(super) fn try_finish<R>(
         self,
-        update: impl FnOnce(&mut State, &mut V) -> Option<R>,
+        update: impl FnOnce(Locked<'_, V>) -> Option<R>,
     ) -> Result<R, Self> {
         let this = ManuallyDrop::new(self);
-        let update = |state: &mut _, value: &mut _| {
-            let result = update(state, value);
-            let let_go = result.is_some();
-            (result, let_go)
+        let update = |locked: Locked<'_, V>| {
+            let result = update(locked);
+            let change = -isize::from(result.is_some());
+            (result, change)
         };
         // SAFETY: `this` is used again only if it did not let go.
         unsafe { this.update(update) }.ok_or_else(|| ManuallyDrop::into_inner(this))
     }
 }
 
+/// A block's contents, under its lock.
+pub(super) struct Locked<'a, V> {
+    pub(super) state: &'a mut State,
+    pub(super) value: &'a mut V,
+    pub(super) asker: Option<&'a AnyRef>,
+}
+
 impl<V> Clone for Hold<V> {
     fn clone(&self) -> Self {
-        self.block().head.counted.lock().holders += 1;
-        Self(self.0)
+        // SAFETY: it does not let go.
+        unsafe { self.update(|_| (Self(self.0), 1)) }
     }
 }
 
@@ -135,7 +201,7 @@ impl<V> Drop for Hold<V> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: this is the hold's last use.
-        unsafe { self.update(|_, _| ((), true)) }
+        unsafe { self.update(|_| ((), -1)) }
     }
 }
 
@@ -143,15 +209,24 @@ impl<V> Drop for Hold<V> {
 #[test]
 fn loom_the_last_of_three_holders_frees_the_block_once() {
     loom::model(|| {
+        let [asker, reply, envelope] = Hold::new(None);
         // loom fails the model if this is leaked, or dropped twice.
-        let value = Some(loom::sync::Arc::new(7));
-        let [asker, reply, envelope] = Hold::new(None, State::default(), value);
-        let replier = loom::thread::spawn(move || reply.try_finish(|_, value| value.clone()).ok());
+        let replier = loom::thread::spawn(move || reply.answer(loom::sync::Arc::new(7)));
         let envelope = envelope.erase();
-        let handler = loom::thread::spawn(move || drop(envelope.clone()));
-        assert_eq!(asker.with(|_, value| value.as_deref().copied()), Some(7));
-        drop(asker);
-        assert_eq!(replier.join().unwrap().as_deref(), Some(&7));
+        let handler = loom::thread::spawn(move || drop(envelope));
+        let mut slot = Some(asker);
+        let answer = loom::future::block_on(std::future::poll_fn(|cx| {
+            let polled = slot.take().unwrap().poll(cx.waker());
+            polled.map_or_else(
+                |again| {
+                    slot = Some(again);
+                    std::task::Poll::Pending
+                },
+                std::task::Poll::Ready,
+            )
+        }));
+        assert_eq!(*answer.unwrap(), 7);
+        replier.join().unwrap();
         handler.join().unwrap();
     });
 }

@@ -3,12 +3,12 @@
 mod deadline;
 mod error;
 mod hold;
+mod last;
 mod reply;
 mod slot;
 
 use std::fmt;
 use std::pin::Pin;
-
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -19,8 +19,8 @@ use crate::scheduler::current;
 use crate::{ActorPath, ActorSystem};
 pub(crate) use deadline::{Deadline, LONG_TIMEOUT, NUDGE_DELAY};
 pub use error::{AskError, AskFailure};
+pub(crate) use last::LastAsk;
 pub use reply::Reply;
-use slot::State;
 pub(crate) use slot::{AskTicket, HeldAsk, Orphan, Slot};
 
 /// Whom an ask went to.
@@ -72,7 +72,9 @@ impl Address {
 pub struct Ask<T> {
     /// Gone once the outcome is taken.
     slot: Option<Slot<T>>,
-    target: Address,
+    /// Gone with the slot, or later.
+    target: Option<Address>,
+    polled: bool,
     deadline: Deadline,
 }
 
@@ -83,10 +85,10 @@ impl<T: Send + 'static> Ask<T> {
         make: impl FnOnce(Reply<T>) -> M,
         post: impl FnOnce(M, Meta),
     ) -> Self {
-        let asker = current::actor(|actor| actor.share());
+        let asker = LastAsk::asker();
         let asks_itself =
             matches!((&asker, &target), (Some(asker), Address::Actor(target)) if asker == target);
-        let [slot, reply, ticket] = Slot::new(asker, State::default(), None);
+        let [slot, reply, ticket] = Slot::new(asker);
         let deadline = Deadline::of(target.system());
         if asks_itself {
             slot.fail(AskFailure::SelfAsk);
@@ -96,7 +98,8 @@ impl<T: Send + 'static> Ask<T> {
         }
         Self {
             slot: Some(slot),
-            target,
+            target: Some(target),
+            polled: false,
             deadline,
         }
     }
@@ -107,33 +110,49 @@ impl<T: Send + 'static> Ask<T> {
         self
     }
 
-    #[cold]
-    fn error(&self, failure: AskFailure) -> AskError {
-        let asker = current::actor(|actor| actor.node().path().clone());
-        AskError::new(asker, self.target.path().clone(), failure)
+    /// For all but a first poll that finds nothing, and one that finds the answer at rest.
+    #[inline(never)]
+    fn poll_otherwise(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, AskError>> {
+        let (Some(slot), Some(target)) = (self.slot.take(), &self.target) else {
+            panic!("an ask was polled after it ended");
+        };
+        let outcome = match slot.poll(cx.waker()) {
+            Ok(outcome) => outcome,
+            Err(slot) => {
+                let system = target.system();
+                if self.deadline.poll(system, cx).is_pending() {
+                    self.slot = Some(slot);
+                    return Poll::Pending;
+                }
+                slot.abandon(system)
+                    .unwrap_or_else(|| Err(self.deadline.failure(system)))
+            }
+        };
+        Poll::Ready(outcome.map_err(|failure| {
+            let asker = current::actor(|actor| actor.node().path().clone());
+            AskError::new(asker, target.path().clone(), failure)
+        }))
     }
 }
 
 impl<T: Send + 'static> Future for Ask<T> {
     type Output = Result<T, AskError>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        let slot = this.slot.take().expect("an ask was polled after it ended");
-        let outcome = match slot.poll(cx.waker()) {
-            Ok(outcome) => outcome,
-            Err(slot) => {
-                let system = this.target.system();
-                if this.deadline.poll(system, cx).is_pending() {
-                    this.slot = Some(slot);
-                    return Poll::Pending;
-                }
-                slot.abandon(system)
-                    .unwrap_or_else(|| Err(this.deadline.failure(system)))
-            }
-        };
-        Poll::Ready(outcome.map_err(|failure| this.error(failure)))
+        if let Some((answer, asker)) = Slot::take_answer(&mut this.slot) {
+            LastAsk::keep(asker, this.target.take());
+            return Poll::Ready(Ok(answer));
+        }
+        if !std::mem::replace(&mut this.polled, true)
+            && let (Some(slot), Some(target)) = (&this.slot, &this.target)
+            && slot.listen(cx.waker())
+            && this.deadline.put_off(target.system(), cx.waker())
+        {
+            return Poll::Pending;
+        }
+        this.poll_otherwise(cx)
     }
 }
 
@@ -142,14 +161,15 @@ impl<T> Unpin for Ask<T> {}
 impl<T> Drop for Ask<T> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(slot) = self.slot.take() {
-            slot.abandon(self.target.system());
+        if let (Some(slot), Some(target)) = (self.slot.take(), &self.target) {
+            slot.abandon(target.system());
         }
     }
 }
 
 impl<T> fmt::Debug for Ask<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Ask").field(self.target.path()).finish()
+        let target = self.target.as_ref().map(Address::path);
+        f.debug_tuple("Ask").field(&target).finish()
     }
 }

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use super::slot::{AskTicket, Slot, State};
+use super::slot::{AskTicket, Slot};
 
 /// The way back to whoever asked.
 ///
@@ -40,14 +40,14 @@ impl<T> Reply<T> {
     pub fn is_awaited(&self) -> bool {
         self.slot
             .as_ref()
-            .is_some_and(|slot| slot.with(|state, _| state.is_awaited()))
+            .is_some_and(|slot| slot.with(|locked| locked.state.is_awaited))
     }
 }
 
 impl<T: Send + 'static> Reply<T> {
     /// The three ends of an ask whose asker is on another node.
     pub(crate) fn unasked() -> (Slot<T>, Self, AskTicket) {
-        let [slot, reply, ticket] = Slot::new(None, State::default(), None);
+        let [slot, reply, ticket] = Slot::new(None);
         (slot, Self { slot: Some(reply) }, AskTicket(ticket.erase()))
     }
 }

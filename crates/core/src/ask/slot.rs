@@ -6,68 +6,98 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use super::AskFailure;
-use super::hold::Hold;
-use crate::cell::Node;
+
+use super::hold::{Hold, Locked};
+use crate::cell::{Node, Sleeper};
 use crate::dead_letter::Loss;
 use crate::envelope::Ticket;
-use crate::scheduler::current;
+use crate::scheduler::{Turn, current};
 use crate::{ActorSystem, AnyRef, Reason};
 
 pub(super) struct State {
-    phase: Phase,
+    /// No outcome has come, and the asker has not gone.
+    pub(super) is_awaited: bool,
     /// The copies of the `Reply` that could still answer.
-    replies: usize,
-}
-
-enum Phase {
-    Waiting(Option<Waker>),
-    Answered,
-    Failed(Box<AskFailure>),
-    /// The asker has gone; a reply now is late.
-    Abandoned(ActorSystem),
-    Over,
+    replies: u32,
+    /// With none, it is the asking actor, if there is one, that is woken.
+    waker: Option<Waker>,
+    failure: Option<Box<AskFailure>>,
+    /// Counts the reply if it comes after the asker has gone.
+    abandoned_in: Option<Box<ActorSystem>>,
 }
 
 impl Default for State {
     #[inline]
     fn default() -> Self {
         Self {
-            phase: Phase::Waiting(None),
+            is_awaited: true,
             replies: 1,
+            waker: None,
+            failure: None,
+            abandoned_in: None,
         }
     }
 }
 
 impl State {
-    #[inline]
-    pub(super) fn is_awaited(&self) -> bool {
-        matches!(self.phase, Phase::Waiting(_))
+    /// Swaps `waker` for the last one, if the ask is still awaited.
+    #[inline(always)]
+    fn register(&mut self, waker: &mut Option<Waker>) -> bool {
+        if self.is_awaited {
+            mem::swap(&mut self.waker, waker);
+        }
+        self.is_awaited
     }
+}
 
-    /// Ends the wait. The phase that this returns is to be [left](Phase::leave) outside the lock.
-    #[inline]
-    fn settle(&mut self, outcome: Phase) -> Phase {
-        mem::replace(&mut self.phase, outcome)
+/// How the asker is to be woken, once the lock is released. One of them at most is set.
+#[derive(Default)]
+struct Wakeup {
+    waker: Option<Waker>,
+    /// Its task, for this thread's shift.
+    sleeper: Option<Sleeper>,
+    actor: Option<AnyRef>,
+}
+
+impl Wakeup {
+    /// Has `settle` fill one in, and acts on it.
+    #[inline(always)]
+    fn after<R>(settle: impl FnOnce(&mut Self) -> R) -> R {
+        let mut wakeup = Self::default();
+        let result = settle(&mut wakeup);
+        if let Some(waker) = wakeup.waker.take() {
+            waker.wake();
+        } else if let Some(Sleeper { task, .. }) = wakeup.sleeper.take() {
+            current::shift(|shift| shift.schedule(task, Turn::Last));
+        } else if let Some(actor) = wakeup.actor.take() {
+            actor.0.wake();
+        }
+        // It is empty, which the compiler does not see.
+        mem::forget(wakeup);
+        result
     }
+}
 
-    #[inline]
-    fn take<T>(&mut self, value: &mut Option<T>) -> Option<Result<T, AskFailure>> {
-        match &self.phase {
-            Phase::Answered => value.take().map(Ok),
-            Phase::Failed(failure) => Some(Err((**failure).clone())),
-            _ => None,
+impl<V> Locked<'_, V> {
+    /// Ends the wait.
+    #[inline(always)]
+    fn settle(self, wakeup: &mut Wakeup) {
+        self.state.is_awaited = false;
+        if self.state.waker.is_some() {
+            mem::swap(&mut self.state.waker, &mut wakeup.waker);
+        } else if let Some(asker) = self.asker
+            && current::shift(|shift| asker.0.wake_in(shift, &mut wakeup.sleeper)) != Some(true)
+        {
+            // Past the lock the block may be gone, and its reference to the asker with it.
+            wakeup.actor = Some(asker.clone());
         }
     }
 }
 
-impl Phase {
-    #[inline]
-    fn leave(self) {
-        match self {
-            Self::Waiting(Some(asker)) => asker.wake(),
-            Self::Abandoned(system) => _ = system.0.counters.late_replies.fetch_add(1, Relaxed),
-            _ => {}
-        }
+impl<T> Locked<'_, Option<T>> {
+    fn outcome(&mut self) -> Option<Result<T, AskFailure>> {
+        let failure = self.state.failure.take().map(|failure| Err(*failure));
+        failure.or_else(|| self.value.take().map(Ok))
     }
 }
 
@@ -78,68 +108,85 @@ impl<T> Slot<T> {
     #[inline]
     pub(super) fn answer(self, answer: T) {
         let mut answer = Some(answer);
-        let left = self.try_finish(|state, value| {
-            Some(match state.phase {
-                Phase::Waiting(_) => {
-                    mem::swap(value, &mut answer);
-                    state.settle(Phase::Answered)
-                }
-                Phase::Abandoned(_) => state.settle(Phase::Over),
-                _ => Phase::Over,
+        let answered = Wakeup::after(|wakeup| {
+            self.try_finish(|locked| {
+                locked.state.is_awaited.then(|| {
+                    mem::forget(mem::replace(locked.value, answer.take()));
+                    locked.settle(wakeup);
+                })
             })
         });
-        left.into_iter().for_each(Phase::leave);
+        if let Err(slot) = answered {
+            slot.erase().count_if_late();
+        }
+    }
+
+    /// Has `waker` woken by the outcome, unless there is one already.
+    /// For the first wait only, since it counts on no other waker having been given.
+    #[inline(always)]
+    pub(super) fn listen(&self, waker: &Waker) -> bool {
+        let is_its = |asker: &AnyRef| std::ptr::addr_eq(Arc::as_ptr(&asker.0), waker.data());
+        if self.asker().is_some_and(is_its) {
+            return self.is_open();
+        }
+        // A waker is foreign code, so it is neither cloned nor dropped under the lock.
+        let mut waker = Some(waker.clone());
+        self.with(|locked| locked.state.register(&mut waker))
     }
 
     /// The outcome; or with none yet, the slot again.
-    #[inline]
     pub(crate) fn poll(self, waker: &Waker) -> Result<Result<T, AskFailure>, Self> {
-        let mut stale = None;
-        self.try_finish(|state, value| match &mut state.phase {
-            Phase::Waiting(asker) => {
-                stale = asker.replace(waker.clone());
-                None
-            }
-            _ => state.take(value),
+        let mut waker = Some(waker.clone());
+        self.try_finish(|mut locked| {
+            locked.state.register(&mut waker);
+            locked.outcome()
         })
     }
 
     /// Stops waiting. Returns the outcome if there is one after all.
     #[cold]
     pub(super) fn abandon(self, system: &ActorSystem) -> Option<Result<T, AskFailure>> {
-        let abandon = |state: &mut State| state.settle(Phase::Abandoned(system.clone()));
-        self.with(|state, value| {
-            (
-                state.is_awaited().then(|| abandon(state)),
-                state.take(value),
-            )
-        })
-        .1
+        let (_waker, outcome) = self.with(|mut locked| {
+            if mem::take(&mut locked.state.is_awaited) {
+                locked.state.abandoned_in = Some(Box::new(system.clone()));
+            }
+            (locked.state.waker.take(), locked.outcome())
+        });
+        outcome
     }
 }
 
 impl<V> Hold<V> {
     #[cold]
     pub(crate) fn fail(&self, failure: AskFailure) {
-        let mut failed = Some(Phase::Failed(Box::new(failure)));
-        let left = self.with(|state, _| {
-            failed
-                .take_if(|_| state.is_awaited())
-                .map(|it| state.settle(it))
+        let mut failure = Some(Box::new(failure));
+        Wakeup::after(|wakeup| {
+            self.with(|locked| {
+                if locked.state.is_awaited {
+                    locked.state.failure = failure.take();
+                    locked.settle(wakeup);
+                }
+            })
         });
-        left.into_iter().for_each(Phase::leave);
+    }
+
+    #[cold]
+    fn count_if_late(self) {
+        if let Some(system) = self.with(|locked| locked.state.abandoned_in.take()) {
+            system.0.counters.late_replies.fetch_add(1, Relaxed);
+        }
     }
 
     /// Another hold that could answer.
     pub(super) fn clone_reply(&self) -> Self {
-        self.with(|state, _| state.replies += 1);
+        self.with(|locked| locked.state.replies += 1);
         self.clone()
     }
 
     pub(super) fn drop_reply(self) {
-        let orphaned = self.with(|state, _| {
+        let orphaned = self.with(|Locked { state, .. }| {
             state.replies -= 1;
-            state.replies == 0 && state.is_awaited()
+            state.replies == 0 && state.is_awaited
         });
         let mut orphan = orphaned.then(|| Orphan(self.erase()));
         // A failing handler drops its reply before its error is known, and the error says more.

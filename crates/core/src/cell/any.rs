@@ -5,15 +5,19 @@ use std::task::{Poll, Waker};
 
 use quillon_mailbox::{Place, Refusal, Room};
 
-use super::{Cell, Node, signal};
+use super::{Cell, Node, Sleeper, signal};
 use crate::Reason;
 use crate::envelope::{Envelope, Ticket};
 use crate::remote::Congestion;
+use crate::scheduler::Shift;
 
 pub(crate) trait AnyCell: Any + Ticket {
     fn node(&self) -> &Node;
     fn message_type(&self) -> (TypeId, &'static str);
     fn wake(&self);
+    /// Like `wake`, but puts the task in the empty `woken`, for the caller to give to `shift`.
+    /// False, with nothing done, unless the actor [runs in](Node::runs_in) that.
+    fn wake_in(&self, shift: &Shift, woken: &mut Option<Sleeper>) -> bool;
     /// Asks the actor to stop, wherever it is.
     fn close(&self);
     fn close_mailbox(&self);
@@ -52,6 +56,14 @@ impl<M: Send + 'static> AnyCell for Cell<M> {
 
     fn wake(&self) {
         self.node.rouse(self.queue.wake());
+    }
+
+    fn wake_in(&self, shift: &Shift, woken: &mut Option<Sleeper>) -> bool {
+        let runs_there = self.node.runs_in(shift);
+        if runs_there {
+            std::mem::forget(std::mem::replace(woken, self.queue.wake()));
+        }
+        runs_there
     }
 
     fn close(&self) {

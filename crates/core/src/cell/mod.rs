@@ -99,9 +99,10 @@ impl<M: Send + 'static> Cell<M> {
         // Nothing here unwinds; saying so spares the message a place on the stack.
         let message = ManuallyDrop::new(message);
         let sender = ManuallyDrop::new(current::actor(|actor| {
-            let last = vacancy
-                .consumer()
-                .and_then(|it| it.last_sender.take_if(|last| actor.is(last)));
+            let last = vacancy.consumer().and_then(|it| {
+                it.last_sender
+                    .take_if(|last| std::ptr::addr_eq(Arc::as_ptr(last), actor.address()))
+            });
             last.unwrap_or_else(|| actor.sign())
         }));
         self.node.rouse(vacancy.fill(|| Envelope {
@@ -314,8 +315,8 @@ impl<M: Send + 'static> Running for Arc<Cell<M>> {
         self.clone()
     }
 
-    fn is(&self, ticket: &Arc<dyn Ticket>) -> bool {
-        std::ptr::addr_eq(Arc::as_ptr(self), Arc::as_ptr(ticket))
+    fn address(&self) -> *const () {
+        Arc::as_ptr(self).cast()
     }
 }
 

@@ -18,7 +18,7 @@ use super::{Family, Sleeper};
 use crate::envelope::Ticket;
 use crate::refs::AnyRef;
 use crate::remote::Tenure;
-use crate::scheduler::Task;
+use crate::scheduler::{Shift, Task, Turn};
 use crate::{ActorError, ActorPath, ActorSystem, Directive, Supervision};
 
 /// The bits of an actor's status word.
@@ -189,23 +189,29 @@ impl Node {
     /// `_unused` is only dropped: here, to keep that code out of every sender.
     #[inline(never)]
     fn resume(&self, task: Task, _unused: Option<Arc<dyn Ticket>>) {
-        self.hand_over(task, false);
+        self.hand_over(task, Turn::Last);
     }
 
     /// Gives a new actor's task its first turn.
     #[inline(never)]
     pub(crate) fn schedule(&self, task: Task) {
-        self.hand_over(task, true);
+        self.hand_over(task, Turn::Child);
     }
 
     #[inline(always)]
-    fn hand_over(&self, task: Task, is_new: bool) {
+    fn hand_over(&self, task: Task, turn: Turn) {
         let scheduler = &self.system().0.scheduler;
         if self.has(signal::BLOCKING) {
             scheduler.schedule_blocking(task);
         } else {
-            scheduler.schedule(task, is_new);
+            scheduler.schedule(task, turn);
         }
+    }
+
+    /// Whether the actor's task may be [given](Shift::schedule) to this shift.
+    #[inline(always)]
+    pub(crate) fn runs_in(&self, shift: &Shift) -> bool {
+        !self.has(signal::BLOCKING) && shift.is_runner_of(&self.system().0.scheduler)
     }
 
     /// The entity that takes over from this one, if this one passivated.

@@ -10,12 +10,11 @@ use crate::unwind::{catch, discard};
 use crate::{Actor, ActorError, Reason};
 
 impl<A: Actor> Context<A> {
-    /// Takes on a message's meta. False if the message cannot go straight to the handler, and must
+    /// Takes on the message whose meta is in place. False if the message cannot go straight to the handler, and must
     /// be given to [`divert`](Self::divert).
     #[inline(always)]
-    pub(super) fn begin(&mut self, meta: Meta, shift: &Shift) -> bool {
+    pub(super) fn begin(&mut self, shift: &Shift) -> bool {
         shift.count_step();
-        self.meta = meta;
         self.admission = match &self.meta {
             Meta::Ask(None) => Admission::Signed,
             Meta::Ask(Some(_)) => Admission::Plain,
@@ -50,7 +49,8 @@ impl<A: Actor> Context<A> {
         {
             extras.kept = catch(|| copy(&message)).ok();
         }
-        if self.begin(meta, shift) {
+        self.meta = meta;
+        if self.begin(shift) {
             Ok(message)
         } else {
             Err(self.divert(message))

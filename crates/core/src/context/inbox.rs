@@ -1,7 +1,9 @@
 //! Choosing what the actor does next: a signal, then the stash, then notices and mail in order.
 
-use std::mem::{self, ManuallyDrop};
+use std::mem;
 use std::sync::Arc;
+
+use quillon_mailbox::Slow;
 
 use super::extras::Notice;
 use super::{Context, Detour};
@@ -31,25 +33,35 @@ fn wait(shift: &Shift, wait: Wait) -> Pause {
 }
 
 impl<A: Actor> Context<A> {
-    /// The next message. With none, [`pause`](Self::why_not) says why.
-    #[inline(always)]
-    pub(crate) fn try_next(&mut self) -> Option<A::Message> {
+    /// Puts the next message in `next`, which is empty. With none, [`why_not`](Self::why_not) says.
+    #[inline]
+    pub(crate) fn try_next(&mut self, next: &mut Option<A::Message>) {
         let plain = !self.careful && !self.node().has(signal::ATTENTION);
         if !plain || current::shift(Shift::has_steps) != Some(true) {
-            return self.try_next_carefully();
+            return self.try_next_carefully(next);
         }
-        let Some(Envelope { message, meta }) = self.myself.0.queue.pop(&mut self.cursor) else {
-            self.pause = current::shift(|shift| self.out_of_mail(shift))?;
-            return None;
+        let held = &mut self.meta;
+        let take = |Envelope { message, meta }| {
+            mem::forget(next.replace(message));
+            mem::replace(held, meta)
         };
-        // `begin` does not unwind; saying so spares the message a place on the stack.
-        let message = ManuallyDrop::new(message);
-        let straight = current::shift(|shift| self.begin(meta, shift));
-        if straight != Some(true) {
-            self.pause = self.divert(ManuallyDrop::into_inner(message));
-            return None;
+        match self.myself.0.queue.pop_quickly(&mut self.cursor, take) {
+            Ok(Some(earlier)) => {
+                drop(earlier);
+                if current::shift(|shift| self.begin(shift)) != Some(true) {
+                    self.divert_next(next);
+                }
+            }
+            Ok(None) => _ = current::shift(|shift| self.pause = self.out_of_mail(shift)),
+            Err(Slow) => self.try_next_carefully(next),
         }
-        Some(ManuallyDrop::into_inner(message))
+    }
+
+    #[cold]
+    fn divert_next(&mut self, next: &mut Option<A::Message>) {
+        if let Some(message) = next.take() {
+            self.pause = self.divert(message);
+        }
     }
 
     #[inline(always)]
@@ -78,9 +90,11 @@ impl<A: Actor> Context<A> {
     }
 
     #[inline(never)]
-    fn try_next_carefully(&mut self) -> Option<A::Message> {
-        let next = current::shift(|shift| self.next_carefully(shift))?;
-        next.map_err(|pause| self.pause = pause).ok()
+    fn try_next_carefully(&mut self, next: &mut Option<A::Message>) {
+        current::shift(|shift| match self.next_carefully(shift) {
+            Ok(message) => *next = Some(message),
+            Err(pause) => self.pause = pause,
+        });
     }
 
     fn next_carefully(&mut self, shift: &Shift) -> Next<A::Message> {
@@ -95,7 +109,10 @@ impl<A: Actor> Context<A> {
             return Err(self.obey().map_or(Pause::Again, Pause::End));
         }
         if !self.careful && signals & signal::NOTICE == 0 {
-            return Err(Pause::Again);
+            return match self.myself.0.queue.pop(&mut self.cursor) {
+                Some(envelope) => self.begin_carefully(envelope, shift),
+                None => Err(self.out_of_mail(shift)),
+            };
         }
         if let Some(clock) = &mut self.extras().clock {
             clock.note_end_of_mail();

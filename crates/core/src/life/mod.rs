@@ -9,7 +9,7 @@ mod task;
 use crate::cell::{AnyCell, signal};
 use crate::context::{Detour, Pause};
 use crate::unwind::{discard, guarded};
-use crate::{Actor, ActorError, Context};
+use crate::{Actor, ActorError, ActorResult, Context};
 pub use supervise::ActorFailed;
 pub(crate) use supervise::History;
 pub(crate) use task::task;
@@ -45,15 +45,9 @@ fn live<A: Actor>(mut factory: impl Factory<A>, mut ctx: Context<A>) -> impl Fut
                 ctx.has_started();
 
                 let verdict = loop {
-                    let pause = 'message: {
-                        let Some(message) = ctx.try_next() else {
-                            break 'message ctx.why_not();
-                        };
-                        match guarded(|| actor.handle(message, &mut ctx)).await {
-                            Ok(()) => ctx.finish(),
-                            Err(error) => break 'message ctx.detour(Detour::Failed(error)),
-                        }
-                        Pause::Again
+                    let pause = match guarded(|| serve(&mut actor, &mut ctx)).await {
+                        Ok(()) => ctx.why_not(),
+                        Err(error) => ctx.detour(Detour::Failed(error)),
                     };
                     match pause {
                         Pause::Wait => futures::pending!(),
@@ -84,6 +78,25 @@ fn live<A: Actor>(mut factory: impl Factory<A>, mut ctx: Context<A>) -> impl Fut
             if !Box::pin(ctx.between_instances(verdict)).await {
                 return;
             }
+        }
+    }
+}
+
+/// Handles messages until one fails or there is a reason to pause. The loop is inside the guard so
+/// that a message moves from the mailbox into its handler with no stop in between.
+#[allow(clippy::manual_async_fn)]
+#[inline(always)]
+fn serve<A: Actor>(actor: &mut A, ctx: &mut Context<A>) -> impl Future<Output = ActorResult> {
+    async move {
+        loop {
+            ({
+                let mut next = None;
+                ctx.try_next(&mut next);
+                let Some(message) = next else { return Ok(()) };
+                actor.handle(message, ctx)
+            })
+            .await?;
+            ctx.finish();
         }
     }
 }

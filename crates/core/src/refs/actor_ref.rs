@@ -6,7 +6,7 @@ use std::time::Duration;
 use quillon_mailbox::{Refusal, Room};
 
 use super::{AnyRef, Recipient, SendError, SendFailure};
-use crate::ask::{Address, Ask};
+use crate::ask::{Address, Ask, LastAsk};
 use crate::cell::{AnyCell, Cell, signal};
 use crate::envelope::Envelope;
 use crate::{ActorPath, Reply};
@@ -92,7 +92,8 @@ impl<M: Send + 'static> ActorRef<M> {
     /// of the answer.
     #[inline]
     pub fn ask<T: Send + 'static>(&self, make: impl FnOnce(Reply<T>) -> M) -> Ask<T> {
-        Ask::send(Address::Actor(self.erase()), make, |message, meta| {
+        let target = LastAsk::target(self).unwrap_or_else(|| self.erase());
+        Ask::send(Address::Actor(target), make, |message, meta| {
             self.0.post(Envelope { message, meta })
         })
     }

@@ -13,6 +13,16 @@ const BOTTOM_TURN: u64 = 65_536;
 /// Buffers that have grown past this give their memory back when they empty.
 const SLOTS_KEPT: usize = 4_096;
 
+/// Where a task joins the backlog.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Turn {
+    Last,
+    /// It was next up already.
+    First,
+    /// A handler has just spawned it.
+    Child,
+}
+
 pub(super) struct Backlog<T> {
     queue: VecDeque<T>,
     stack: VecDeque<T>,
@@ -35,14 +45,12 @@ impl<T> Backlog<T> {
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, task: T, is_child: bool) {
-        let stacked = is_child && self.len() >= CROWD;
-        if stacked {
-            &mut self.stack
-        } else {
-            &mut self.queue
+    pub(super) fn push(&mut self, task: T, turn: Turn) {
+        match turn {
+            Turn::First => self.queue.push_front(task),
+            Turn::Child if self.len() >= CROWD => self.stack.push_back(task),
+            _ => self.queue.push_back(task),
         }
-        .push_back(task);
     }
 
     /// While both have tasks, the queue gets three turns in four: it holds what finishes work.

@@ -17,11 +17,11 @@ use crate::refs::AnyRef;
 
 /// The actor whose turn it is.
 pub(crate) trait Running: 'static {
+    /// Of the cell, which is what `share` and `sign` point to.
+    fn address(&self) -> *const ();
     fn node(&self) -> &Node;
     fn share(&self) -> AnyRef;
     fn sign(&self) -> Arc<dyn Ticket>;
-    /// Whether this is what `sign` would give.
-    fn is(&self, ticket: &Arc<dyn Ticket>) -> bool;
 }
 
 type Scoped<T> = Cell<Option<NonNull<T>>>;
@@ -48,11 +48,11 @@ fn lend<T: ?Sized, R>(key: &'static LocalKey<Scoped<T>>, value: &T, f: impl FnOn
 }
 
 #[inline(always)]
-fn borrow<T: ?Sized, R>(key: &'static LocalKey<Scoped<T>>, f: impl FnOnce(&T) -> R) -> Option<R> {
+fn borrow<T: ?Sized, R>(key: &'static LocalKey<Scoped<T>>, f: impl FnOnce(Option<&T>) -> R) -> R {
     // SAFETY: only `lend` stores a pointer, from a shared borrow that lasts until it takes the
     // pointer out again, on return or unwind. So that call is still on this thread's stack, and
     // `f`, which cannot keep the reference, ends before it does.
-    key.get().map(|value| f(unsafe { value.as_ref() }))
+    f(key.get().map(|value| unsafe { value.as_ref() }))
 }
 
 #[inline(always)]
@@ -67,11 +67,16 @@ pub(super) fn in_shift<R>(shift: &Shift, f: impl FnOnce() -> R) -> R {
 
 #[inline(always)]
 pub(crate) fn actor<R>(f: impl FnOnce(&dyn Running) -> R) -> Option<R> {
-    borrow(&ACTOR, |actor| f(actor))
+    borrow(&ACTOR, |actor| actor.map(|actor| f(actor)))
 }
 
 #[inline(always)]
 pub(crate) fn shift<R>(f: impl FnOnce(&Shift) -> R) -> Option<R> {
+    with_shift(|shift| shift.map(f))
+}
+
+#[inline(always)]
+pub(crate) fn with_shift<R>(f: impl FnOnce(Option<&Shift>) -> R) -> R {
     borrow(&SHIFT, f)
 }
 

@@ -5,18 +5,21 @@
 //! 1. A runner sleeps only on an empty lane, and the next push wakes it.
 //! 2. Only the lane's latest runner may take from it or sleep on it.
 //! 3. No two locks are held at once.
+//! 4. A lane knows what is next up for each of its runners, and is awake while it has several.
 //!
 //! The atomics beside the lock are hints for choosing a lane. No guarantee rests on them.
 
 use std::mem;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
 use quillon_mailbox::Lock;
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, Turn};
 use super::current;
+use super::next_up::{NextUp, Place};
 
 /// What a lane's runner is doing. Any smaller value is the number of the thread that woke it.
 const ASLEEP: u64 = u64::MAX;
@@ -33,17 +36,25 @@ struct Lane<T> {
 
 struct State<T> {
     tasks: Backlog<T>,
+    /// Of the latest runner, and of replaced ones that are still in a handler.
+    next_up: Vec<Arc<Place<T>>>,
     /// The latest runner's, kept from one sleep to the next.
     waker: Option<Waker>,
     asleep: bool,
     generation: u64,
     /// The latest runner has not taken anything yet, so a newer one would do no better.
     fresh: bool,
-
     closed: bool,
 }
 
 impl<T> State<T> {
+    /// Moves what is next up into the backlog, where any runner can take it.
+    fn collect(&mut self) {
+        for task in self.next_up.iter().filter_map(|place| place.take()) {
+            self.tasks.push(task, Turn::First);
+        }
+    }
+
     /// Wakes under the lock, which only queues a tokio task, and so needs no clone of the waker.
     #[inline(never)]
     fn wake(&mut self) -> bool {
@@ -87,11 +98,11 @@ impl<T> Lanes<T> {
             let tasks = Backlog::new();
             let state = State {
                 tasks,
+                next_up: Vec::new(),
                 waker: None,
                 asleep: false,
                 generation: 0,
                 fresh: true,
-
                 closed: false,
             };
             let (depth, activity) = (AtomicUsize::new(0), AtomicU64::new(ASLEEP));
@@ -108,6 +119,13 @@ impl<T> Lanes<T> {
         self.0.len()
     }
 
+    /// For a new runner of this lane.
+    pub(super) fn next_up(&self, lane: usize) -> NextUp<T> {
+        let (next_up, place) = NextUp::new();
+        self.0[lane].state.lock().next_up.push(place);
+        next_up
+    }
+
     #[inline]
     pub(super) fn depth(&self, lane: usize) -> usize {
         self.0[lane].depth.load(Relaxed)
@@ -115,7 +133,8 @@ impl<T> Lanes<T> {
 
     #[inline]
     fn starting_at(&self, first: usize) -> impl Iterator<Item = usize> {
-        (first..self.len()).chain(0..first)
+        let len = self.len();
+        (first..first + len).map(move |lane| lane.checked_sub(len).unwrap_or(lane))
     }
 
     /// The lane for work from a thread that is no runner: one that will run on that thread, if any.
@@ -135,7 +154,7 @@ impl<T> Lanes<T> {
         &self,
         lane: usize,
         task: T,
-        is_child: bool,
+        turn: Turn,
         thread: impl FnOnce() -> u32,
     ) -> Result<bool, T> {
         let lane = &self.0[lane];
@@ -143,7 +162,7 @@ impl<T> Lanes<T> {
         if state.closed {
             return Err(task);
         }
-        state.tasks.push(task, is_child);
+        state.tasks.push(task, turn);
         lane.depth.store(state.tasks.len(), Relaxed);
         if state.asleep {
             lane.activity.store(thread().into(), Relaxed);
@@ -191,7 +210,9 @@ impl<T> Lanes<T> {
             1 => self.0[lane].activity.load(Relaxed) == RUNNING,
             _ => true,
         };
-        let victim = self.starting_at(thief).skip(1).find(has_spare)?;
+        let victim = self
+            .starting_at(thief)
+            .find(|lane| *lane != thief && has_spare(lane))?;
         self.steal_from(victim, thief)
     }
 
@@ -213,11 +234,18 @@ impl<T> Lanes<T> {
             drop(state);
             return Some(Next::Dismissed);
         }
-        loot.for_each(|task| state.tasks.push(task, false));
+        loot.for_each(|task| state.tasks.push(task, Turn::Last));
         lane.depth.store(state.tasks.len(), Relaxed);
         // The thief may have been replaced meanwhile, by a runner that has since gone to sleep.
         state.wake();
         Some(Next::Plenty)
+    }
+
+    /// Whether another lane's runner sleeps, so that a worker may be idle.
+    #[inline]
+    pub(super) fn has_sleeper_besides(&self, own: usize) -> bool {
+        let sleeps = |lane: usize| self.0[lane].activity.load(Relaxed) == ASLEEP;
+        (0..self.len()).any(|lane| lane != own && sleeps(lane))
     }
 
     /// Wakes a sleeping runner, if there is one and `lane` has tasks to spare for it.
@@ -240,6 +268,13 @@ impl<T> Lanes<T> {
     /// Compares a lane with the last look at it, which `seen` remembers.
     pub(super) fn examine(&self, lane: usize, seen: &mut Option<u64>) -> Health {
         let mut state = self.0[lane].state.lock();
+        state.collect();
+        if state.tasks.len() > 0 {
+            self.0[lane].depth.store(state.tasks.len(), Relaxed);
+            state.wake();
+        }
+        // A runner that has ended left nothing there.
+        state.next_up.retain(|place| Arc::strong_count(place) > 1);
         let waiting = (state.tasks.len() > 0 && !state.fresh).then_some(state.tasks.turns);
         let before = mem::replace(seen, waiting);
         if waiting.is_some() && waiting == before {
@@ -251,7 +286,7 @@ impl<T> Lanes<T> {
                 generation: state.generation,
             });
         }
-        if state.asleep {
+        if state.asleep && state.next_up.len() <= 1 {
             Health::Asleep
         } else {
             Health::Awake
@@ -265,6 +300,7 @@ impl<T> Lanes<T> {
             let mut state = lane.state.lock();
             state.closed = true;
             state.generation += 1;
+            state.collect();
             tasks.extend(state.tasks.take_all());
             lane.depth.store(0, Relaxed);
             state.wake();

@@ -9,6 +9,7 @@ use loom::sync::{Arc, Mutex};
 use loom::thread;
 use quillon_mailbox::{Cursor, Discipline, Queue, Room, Until};
 
+use super::Turn;
 use super::lanes::{Health, Lanes, Next, Seat};
 
 struct World {
@@ -30,7 +31,7 @@ impl World {
 
     fn schedule(&self, lane: usize, task: Option<Cursor<u8>>) {
         let Some(task) = task else { return };
-        assert!(self.lanes.push(lane, task, false, || 1).is_ok());
+        assert!(self.lanes.push(lane, task, Turn::Last, || 1).is_ok());
     }
 
     fn tell(&self, item: u8) {

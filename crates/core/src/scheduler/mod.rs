@@ -2,8 +2,8 @@
 //!
 //! Invariants:
 //!
-//! 1. An actor's [`Task`] is in exactly one place: parked in its mailbox, in a lane, or running.
-//!    Whoever holds it may run it, so no other flag says who runs an actor.
+//! 1. An actor's [`Task`] is in exactly one place: parked in its mailbox, in a lane, next up, or
+//!    running. Whoever holds it may run it, so no other flag says who runs an actor.
 //! 2. There is one lane, with one runner task, for each of tokio's workers. An actor woken by a
 //!    handler joins that handler's lane and wakes nobody, which is what makes a hop cheap.
 //! 3. A runner gives its thread back to tokio after a slice of time, and shares out its lane then.
@@ -12,12 +12,14 @@
 
 mod backlog;
 pub(crate) mod current;
+mod give_way;
 mod lanes;
 mod later;
 #[cfg(all(test, quillon_loom))]
 mod loom_models;
 mod meter;
 mod monitor;
+mod next_up;
 mod runner;
 mod sharded;
 mod shift;
@@ -29,7 +31,8 @@ use parking_lot::Mutex;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 use crate::unwind::discard;
-use lanes::Lanes;
+pub(crate) use backlog::Turn;
+use lanes::{Lanes, Seat};
 pub(crate) use later::Later;
 pub use meter::Histogram;
 pub(crate) use meter::Meters;
@@ -68,7 +71,8 @@ impl Scheduler {
         if scheduler.runtime.runtime_flavor() != RuntimeFlavor::CurrentThread {
             monitor::start(&scheduler)?;
         }
-        (0..workers).for_each(|lane| runner::spawn(&scheduler, lane, 0));
+        let generation = 0;
+        (0..workers).for_each(|lane| runner::spawn(&scheduler, Seat { lane, generation }));
         Ok(scheduler)
     }
 
@@ -77,19 +81,26 @@ impl Scheduler {
     }
 
     #[inline(always)]
-    pub(crate) fn schedule(&self, task: Task, is_new: bool) {
-        let lane = current::shift(|shift| shift.lane_of(self)).flatten();
-        let is_child = is_new && lane.is_some();
-        self.push(
-            lane.unwrap_or_else(|| self.lanes.choose(current::thread())),
-            task,
-            is_child,
-        );
+    pub(crate) fn schedule(&self, task: Task, turn: Turn) {
+        current::with_shift(|shift| match shift {
+            Some(shift) if shift.is_runner_of(self) => shift.schedule(task, turn),
+            _ => self.schedule_from_outside(task),
+        });
+    }
+
+    #[inline(never)]
+    fn schedule_from_outside(&self, task: Task) {
+        self.push_inline(self.lanes.choose(current::thread()), task, Turn::Last);
+    }
+
+    #[inline(never)]
+    fn push(&self, lane: usize, task: Task, turn: Turn) {
+        self.push_inline(lane, task, turn);
     }
 
     #[inline(always)]
-    fn push(&self, lane: usize, task: Task, is_child: bool) {
-        match self.lanes.push(lane, task, is_child, current::thread) {
+    fn push_inline(&self, lane: usize, task: Task, turn: Turn) {
+        match self.lanes.push(lane, task, turn, current::thread) {
             Ok(false) => {}
             Ok(true) => self.monitor.rouse(),
             Err(task) => self.bury(task),

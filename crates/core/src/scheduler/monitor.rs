@@ -67,7 +67,7 @@ fn watch(scheduler: &Arc<Scheduler>) {
             match scheduler.lanes.examine(lane, seen) {
                 Health::Asleep => continue,
                 Health::Awake => {}
-                Health::Stalled(seat) => runner::spawn(scheduler, seat.lane, seat.generation),
+                Health::Stalled(seat) => runner::spawn(scheduler, seat),
             }
             rest = false;
         }

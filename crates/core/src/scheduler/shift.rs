@@ -2,19 +2,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-
 use std::time::{Duration, Instant};
 
 use super::meter::Meter;
-use super::{Scheduler, current};
-use crate::ask::Orphan;
+use super::runner::Post;
+use super::{Scheduler, Task, Turn, current};
+use crate::ask::{LastAsk, Orphan};
 use crate::envelope::Ticket;
 
 /// How long a runner keeps its thread before other actors, tasks and timers get a turn.
 const SLICE: Duration = Duration::from_micros(50);
 /// A lone message and its turn take fewer steps than this, and so never read the clock.
 const FREE_STEPS: u32 = 3;
-/// The clock is read at doubling intervals, up to this many steps.
+/// The clock is read at growing intervals, up to this many steps: the quicker the steps, the sooner.
 const LONGEST_STRIDE: u32 = 64;
 
 /// Why the running actor's future is pending.
@@ -28,7 +28,7 @@ pub(crate) enum Wait {
 
 pub(crate) struct Shift {
     pub(super) scheduler: Arc<Scheduler>,
-    lane: Option<usize>,
+    pub(super) post: Option<Post>,
     pub(crate) meter: Arc<Meter>,
     pub(crate) wait: Cell<Wait>,
     steps_left: Cell<u32>,
@@ -37,6 +37,7 @@ pub(crate) struct Shift {
     orphans: RefCell<Vec<Orphan>>,
     /// The sender of the last message, on its way to the mailbox of an actor that goes idle.
     pub(crate) last_sender: Cell<Option<Arc<dyn Ticket>>>,
+    pub(crate) last_ask: LastAsk,
 }
 
 #[derive(Clone, Copy)]
@@ -47,17 +48,18 @@ enum Slice {
 }
 
 impl Shift {
-    pub(super) fn new(scheduler: Arc<Scheduler>, lane: Option<usize>) -> Self {
+    pub(super) fn new(scheduler: Arc<Scheduler>, post: Option<Post>) -> Self {
         Self {
             meter: scheduler.meters.open(),
             scheduler,
-            lane,
+            post,
             wait: Cell::new(Wait::Wake),
             steps_left: Cell::new(0),
             stride: Cell::new(0),
             slice: Cell::new(Slice::Over),
             orphans: RefCell::default(),
             last_sender: Cell::default(),
+            last_ask: LastAsk::default(),
         }
     }
 
@@ -67,18 +69,27 @@ impl Shift {
         self.steps_left.set(FREE_STEPS);
         self.stride.set(1);
         self.slice.set(Slice::Untimed);
-        current::in_shift(self, f)
+        let result = current::in_shift(self, f);
+        self.last_ask.forget();
+        result
     }
 
-    #[inline]
-    pub(super) fn lane_of(&self, scheduler: &Scheduler) -> Option<usize> {
-        self.lane
-            .filter(|_| std::ptr::eq(&*self.scheduler, scheduler))
+    #[inline(always)]
+    pub(crate) fn is_runner_of(&self, scheduler: &Scheduler) -> bool {
+        self.post.is_some() && std::ptr::eq(&*self.scheduler, scheduler)
     }
 
-    /// Whether this slice has had many steps: some dozens.
-    pub(super) fn was_busy(&self) -> bool {
-        self.stride.get() >= LONGEST_STRIDE / 2
+    /// Gives a task to this runner.
+    #[inline(always)]
+    pub(crate) fn schedule(&self, mut task: Task, turn: Turn) {
+        let Post { seat, next_up } = self.post.as_ref().expect("it is a runner");
+        if self.scheduler.lanes.depth(seat.lane) == 0 {
+            let Err(refused) = next_up.put(task) else {
+                return;
+            };
+            task = refused;
+        }
+        self.scheduler.push(seat.lane, task, turn);
     }
 
     /// Counts a step: a message or a turn. False once the slice is over.
@@ -106,17 +117,25 @@ impl Shift {
     #[cold]
     fn look_at_the_clock(&self) -> bool {
         self.settle_orphans();
-        match self.slice.get() {
-            Slice::Untimed => self.slice.set(Slice::Since(Instant::now())),
-            Slice::Since(start) if start.elapsed() < SLICE => {}
-            Slice::Since(_) | Slice::Over => {
-                self.slice.set(Slice::Over);
-                return false;
+        let growth = match self.slice.get() {
+            Slice::Untimed => {
+                self.slice.set(Slice::Since(Instant::now()));
+                1
             }
+            Slice::Since(start) => match start.elapsed() {
+                spent if spent < SLICE / 16 => 8,
+                spent if spent < SLICE => 2,
+                _ => 0,
+            },
+            Slice::Over => 0,
+        };
+        if growth == 0 {
+            self.slice.set(Slice::Over);
+            return false;
         }
-        let stride = self.stride.get();
-        self.steps_left.set(stride);
-        self.stride.set((stride * 2).min(LONGEST_STRIDE));
+        self.stride
+            .set((self.stride.get() * growth).min(LONGEST_STRIDE));
+        self.steps_left.set(self.stride.get());
         true
     }
 

@@ -17,6 +17,10 @@ pub enum Until {
     Woken,
 }
 
+/// The quick way out is not open: use [`Queue::pop`].
+#[derive(Debug)]
+pub struct Slow;
+
 /// The consumer's place, with the queue locked.
 #[must_use = "the consumer must occupy it"]
 pub struct Berth<'a, T, C>(Guard<'a, State<T, C>>);
@@ -29,11 +33,36 @@ impl<T, C> Berth<'_, T, C> {
     }
 }
 
+impl<T, C> State<T, C> {
+    #[inline(always)]
+    fn run_dry<R>(&self, cursor: &mut Cursor<T>) -> Option<R> {
+        if self.closed {
+            cursor.next = Next::Ended;
+        }
+        None
+    }
+}
+
 impl<T, C> Queue<T, C> {
     /// Takes the next item. With none, the queue [has ended](Cursor::has_ended) or it is time to
     /// [`park`](Self::park), which also notices an item that this missed.
-    #[inline(always)]
     pub fn pop(&self, cursor: &mut Cursor<T>) -> Option<T> {
+        self.pop_quickly(cursor, |item| item)
+            .unwrap_or_else(|Slow| self.pop_slowly(cursor))
+    }
+
+    /// The quick way out: gives the next item to `take`, if that calls for nothing else. `take` runs
+    /// under the lock, so that the item can go straight to where it is needed, and must only move it.
+    #[inline(always)]
+    pub fn pop_quickly<R>(
+        &self,
+        cursor: &mut Cursor<T>,
+        take: impl FnOnce(T) -> R,
+    ) -> Result<Option<R>, Slow> {
+        if cursor.next == Next::Nowhere {
+            cursor.next = Next::Shared;
+            return Ok(None);
+        }
         if cursor.next == Next::Batch
             && let Some(batch) = &cursor.batch
         {
@@ -41,14 +70,9 @@ impl<T, C> Queue<T, C> {
             if batch.len() <= 1 {
                 cursor.next = Next::Shared;
             }
-            return batch.pop_front();
+            return Ok(batch.pop_front().map(take));
         }
-        if cursor.next == Next::Nowhere {
-            cursor.next = Next::Shared;
-            return None;
-        }
-        let mut guard = self.0.lock();
-        let state = &mut *guard;
+        let state = &mut *self.0.lock();
         if state.first.is_some() {
             cursor.next = if state.closed {
                 Next::Shared
@@ -58,22 +82,27 @@ impl<T, C> Queue<T, C> {
             if let Some(rest) = state.rest.as_mut().filter(|rest| !rest.incoming.is_empty()) {
                 rest.swap(cursor);
             }
-            return state.first.take();
+            return Ok(state.first.take().map(take));
         }
-        if let Some(rest) = &mut state.rest
-            && let Kind::Ordered(ordered) = &mut rest.kind
-            && !ordered.in_order.is_empty()
-            && ordered.line.is_empty()
-        {
-            rest.usage.note(ordered.in_order.len(), cursor);
-            return ordered.in_order.pop_front();
+        let Some(rest) = &mut state.rest else {
+            return Ok(state.run_dry(cursor));
+        };
+        match &mut rest.kind {
+            Kind::Batched(_) => {
+                rest.take_back_batch();
+                Ok(state.run_dry(cursor))
+            }
+            Kind::Ordered(ordered) if !ordered.in_order.is_empty() && ordered.line.is_empty() => {
+                rest.usage.note(ordered.in_order.len(), cursor);
+                Ok(ordered.in_order.pop_front().map(take))
+            }
+            Kind::Ordered(_) => Err(Slow),
         }
-        Self::pop_otherwise(guard, cursor)
     }
 
     /// Takes an item by priority, or one whose room a producer is waiting for, or finds none.
-    #[inline(never)]
-    fn pop_otherwise(mut state: Guard<'_, State<T, C>>, cursor: &mut Cursor<T>) -> Option<T> {
+    fn pop_slowly(&self, cursor: &mut Cursor<T>) -> Option<T> {
+        let mut state = self.0.lock();
         if let Some(rest) = &mut state.rest
             && let Kind::Ordered(ordered) = &mut rest.kind
             && let Some(item) = ordered.pop()
@@ -85,14 +114,7 @@ impl<T, C> Queue<T, C> {
             producer.into_iter().for_each(Waker::wake);
             return Some(item);
         }
-        state
-            .rest
-            .iter_mut()
-            .for_each(|rest| rest.take_back_batch());
-        if state.closed {
-            cursor.next = Next::Ended;
-        }
-        None
+        state.run_dry(cursor)
     }
 
     /// Leaves the consumer here, or hands it back if what it would wait for has happened.

@@ -19,7 +19,7 @@ use std::mem;
 
 use crate::rest::Rest;
 use crate::{Discipline, Lock};
-pub use consume::{Berth, Until};
+pub use consume::{Berth, Slow, Until};
 pub use produce::{Accepted, Room, Vacancy};
 
 /// A queue of `T` with many producers, which also holds its consumer `C` while that waits.
