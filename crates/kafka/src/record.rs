@@ -40,17 +40,27 @@ impl Batch {
         }
     }
 
+    /// Makes room for more records like those it has, up to so many, or so many bytes.
+    pub(crate) fn expect(&mut self, records: usize, bytes: usize) {
+        let times = (records / self.len().max(1)).min(bytes / self.weight().max(1));
+        let more = times.saturating_sub(1);
+        self.rows.reserve(self.rows.len() * more);
+        self.headers.reserve(self.headers.len() * more);
+        self.names.reserve(self.names.len() * more);
+        self.bytes.reserve(self.bytes.len() * more);
+    }
+
     pub(crate) fn push<'a>(
         &mut self,
         (offset, millisecond): (i64, Option<i64>),
         key: Option<&[u8]>,
         payload: Option<&[u8]>,
-        headers: impl IntoIterator<Item = (&'a str, Option<&'a [u8]>)>,
+        headers: impl IntoIterator<Item = (impl AsRef<str>, Option<&'a [u8]>)>,
     ) {
         let first_header = self.headers.len();
         for (name, value) in headers {
             let (start, value) = (self.names.len(), self.keep(value));
-            self.names.push_str(name);
+            self.names.push_str(name.as_ref());
             self.headers.push((start..self.names.len(), value));
         }
         let row = Row {

@@ -1,21 +1,22 @@
 //! One assignment of one partition: its records, its progress, and its end.
 
 use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use quillon_core::Backoff;
-use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::{KafkaError as ClientError, RDKafkaErrorCode as Code};
-use rdkafka::message::{BorrowedHeaders, Headers, Message};
+
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
 use super::member::Group;
+use super::queue::{CHUNK, Queue};
 use crate::KafkaError;
 use crate::record::Batch;
 
@@ -33,7 +34,7 @@ pub(super) struct Feed {
     pub(super) partition: i32,
     pub(super) halt: CancellationToken,
     /// Taken away at the end, since the partition's next assignment has the same queue.
-    queue: Mutex<Option<PartitionQueue<Group>>>,
+    queue: Mutex<Option<Queue>>,
     filled: Arc<Notify>,
     /// An offset that may be stored and has not been, or 0.
     progress: AtomicI64,
@@ -42,14 +43,14 @@ pub(super) struct Feed {
 impl Feed {
     pub(super) fn new(
         shared: Arc<Shared>,
+        consumer: &Arc<BaseConsumer<Group>>,
         topic: &str,
         partition: i32,
-        mut queue: PartitionQueue<Group>,
-    ) -> Self {
+    ) -> Option<Self> {
         let filled = Arc::new(Notify::new());
         let notify = filled.clone();
-        queue.set_nonempty_callback(move || notify.notify_one());
-        Self {
+        let queue = Queue::split(consumer, (topic, partition), move || notify.notify_one())?;
+        Some(Self {
             halt: shared.halt.child_token(),
             shared,
             topic: topic.into(),
@@ -57,7 +58,7 @@ impl Feed {
             queue: Mutex::new(Some(queue)),
             filled,
             progress: AtomicI64::new(0),
-        }
+        })
     }
 
     pub(super) fn close(&self) {
@@ -77,9 +78,7 @@ impl Feed {
     /// Waits for at least one record.
     pub(super) async fn next(&self) -> Result<Batch, Halted> {
         loop {
-            let turn = self.shared.reading.lock().await;
             let batch = self.read()?;
-            drop(turn);
             if batch.len() > 0 {
                 return Ok(batch);
             }
@@ -97,18 +96,18 @@ impl Feed {
         let queue = queue.as_ref().ok_or(Halted)?;
         let mut batch = Batch::new(settings, self.topic.clone(), self.partition);
         while batch.len() < BATCH_RECORDS && batch.weight() < BATCH_BYTES {
-            match queue.poll(Duration::ZERO) {
-                None => break,
-                Some(Ok(message)) => {
-                    let place = (message.offset(), message.timestamp().to_millis());
-                    let headers = message.headers().into_iter().flat_map(read_headers);
-                    batch.push(place, message.key(), message.payload(), headers);
+            let items = queue.take();
+            let is_last = items.len() < CHUNK;
+            for item in items {
+                match item.error() {
+                    None => batch.push(item.place(), item.key(), item.payload(), item.headers()),
+                    Some(error) => self.shared.judge(&error).map_err(|it| self.fail(it))?,
                 }
-                Some(Err(error)) => self
-                    .shared
-                    .judge(&error)
-                    .map_err(|error| self.fail(error))?,
             }
+            if is_last {
+                break;
+            }
+            batch.expect(BATCH_RECORDS, BATCH_BYTES);
         }
         Ok(batch)
     }
@@ -169,12 +168,4 @@ impl Shared {
         }
         Ok(())
     }
-}
-
-/// rdkafka panics at a name that is not UTF-8, and offers no other way to that header.
-fn read_headers(headers: &BorrowedHeaders) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
-    (0..headers.count()).map(|index| {
-        let header = catch_unwind(AssertUnwindSafe(|| headers.get(index)));
-        header.map_or(("\u{fffd}", None), |header| (header.key, header.value))
-    })
 }

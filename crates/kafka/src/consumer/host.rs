@@ -19,6 +19,9 @@ use crate::{FromRecord, Handler, KafkaError, Record};
 
 /// A job begins no record after this long, so that its lane can store progress and notice a halt.
 const SLICE: Duration = Duration::from_millis(1);
+/// While records take less than this each, the clock is read only once in a run of them.
+const QUICK: Duration = Duration::from_micros(1);
+const QUICK_RUN: usize = 8;
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
 type Spawn = dyn Fn(&Context<Parent>, &str) -> Result<ActorRef<Job>, SpawnError> + Send + Sync;
@@ -104,7 +107,7 @@ impl<H: Handler> Actor for Host<H> {
     type Message = Job;
 
     async fn handle(&mut self, job: Job, ctx: &mut Context<Self>) -> ActorResult {
-        let (began, mut handled) = (Instant::now(), 0);
+        let (began, mut handled, mut look_at) = (Instant::now(), 0, 1);
         let work = AssertUnwindSafe(async {
             for record in job.records.map(|index| job.batch.get(index)) {
                 let event = decode(record).map_err(Failure::Undecodable)?;
@@ -113,8 +116,12 @@ impl<H: Handler> Actor for Host<H> {
                     .await
                     .map_err(Failure::Handler)?;
                 handled += 1;
-                if began.elapsed() > SLICE {
-                    break;
+                if handled == look_at {
+                    match began.elapsed() {
+                        spent if spent > SLICE => break,
+                        spent if spent < QUICK * handled as u32 => look_at += QUICK_RUN,
+                        _ => look_at += 1,
+                    }
                 }
             }
             Ok(())

@@ -13,6 +13,7 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use tokio::task::JoinHandle;
 
 use super::feed::Feed;
+use super::queue::Turns;
 use super::{Shared, lane};
 use crate::KafkaError;
 use crate::client::{Log, consumer_config};
@@ -27,6 +28,7 @@ pub(super) struct Member(Arc<BaseConsumer<Group>>);
 pub(super) struct Group {
     shared: Arc<Shared>,
     log: Log,
+    pub(super) turns: Turns,
     consumer: OnceLock<Weak<BaseConsumer<Group>>>,
     /// A revoked lane stays until it has ended, so that the next one of its partition can wait for it.
     lanes: Mutex<HashMap<Place, Lane>>,
@@ -44,6 +46,7 @@ impl Member {
         let group = Group {
             shared,
             log: Log::new(&settings),
+            turns: Turns::default(),
             consumer: OnceLock::new(),
             lanes: Mutex::default(),
         };
@@ -115,10 +118,10 @@ impl Group {
         let mut lanes = self.lanes.lock();
         for place in places {
             // Without a queue its records come to the thread's poll, which fails the consumer.
-            let Some(queue) = consumer.split_partition_queue(&place.0, place.1) else {
+            let Some(feed) = Feed::new(self.shared.clone(), &consumer, &place.0, place.1) else {
                 continue;
             };
-            let feed = Arc::new(Feed::new(self.shared.clone(), &place.0, place.1, queue));
+            let feed = Arc::new(feed);
             let earlier = lanes.remove(&place).map(|lane| lane.task);
             let task = self
                 .shared

@@ -12,6 +12,7 @@ mod host;
 mod lane;
 mod member;
 mod parking;
+mod queue;
 mod replay;
 mod routing;
 mod ticket;
@@ -44,8 +45,6 @@ struct Shared {
     path: ActorPath,
     /// The parent of each handler's instances.
     parents: Vec<ActorRef<Task>>,
-    /// Lanes read one at a time: each poll takes locks of the whole client, and they would fight for them.
-    reading: tokio::sync::Mutex<()>,
     halt: CancellationToken,
     failure: OnceLock<KafkaError>,
 }
@@ -152,7 +151,7 @@ impl ConsumerBuilder {
             keys: system.journal(),
             system: system.clone(),
             queue: queue.clone(),
-            reading: Default::default(),
+
             failure: OnceLock::new(),
             settings,
             routing,

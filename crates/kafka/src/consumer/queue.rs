@@ -1,0 +1,147 @@
+//! A partition's queue in librdkafka, read many records at a time.
+//!
+//! The `rdkafka` crate offers only a poll for each record, which reads the clock four times and
+//! costs more than all else that a record needs here. It also panics at a header name that is not
+//! UTF-8. So this calls librdkafka's batch function itself.
+#![allow(unsafe_code)]
+
+use std::borrow::Cow;
+use std::ffi::{CStr, CString, c_void};
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rdkafka::bindings as c;
+use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError as ClientError, RDKafkaErrorCode as Code};
+
+use super::member::Group;
+
+/// The most that one call takes.
+pub(super) const CHUNK: usize = 128;
+
+/// librdkafka allows a consumer one batch call at a time.
+#[derive(Default)]
+pub(super) struct Turns(Mutex<()>);
+
+pub(super) struct Queue {
+    handle: NonNull<c::rd_kafka_queue_t>,
+    /// Another handle to the same queue. It keeps the consumer alive, and outlives ours.
+    _split: PartitionQueue<Group>,
+    consumer: Arc<BaseConsumer<Group>>,
+}
+
+// SAFETY: librdkafka's queues may be used from any thread.
+unsafe impl Send for Queue {}
+
+impl Queue {
+    /// Splits the partition off the consumer's own queue. `filled` is called when it stops being empty.
+    pub(super) fn split(
+        consumer: &Arc<BaseConsumer<Group>>,
+        (topic, partition): (&str, i32),
+        filled: impl Fn() + Send + Sync + 'static,
+    ) -> Option<Self> {
+        let mut split = consumer.split_partition_queue(topic, partition)?;
+        split.set_nonempty_callback(filled);
+        let (client, topic) = (consumer.client().native_ptr(), CString::new(topic).ok()?);
+        // SAFETY: the client is alive, and the name ends in a NUL.
+        let handle = unsafe { c::rd_kafka_queue_get_partition(client, topic.as_ptr(), partition) };
+        Some(Self {
+            handle: NonNull::new(handle)?,
+            _split: split,
+            consumer: consumer.clone(),
+        })
+    }
+
+    /// Up to [`CHUNK`] of the records and errors that wait, in order.
+    pub(super) fn take(&self) -> Vec<Item<'_>> {
+        let mut taken = [ptr::null_mut(); CHUNK];
+        let _turn = self.consumer.context().turns.0.lock();
+        // SAFETY: the handle is alive, there is room for `CHUNK`, and it is our turn.
+        let count = unsafe {
+            c::rd_kafka_consume_batch_queue(self.handle.as_ptr(), 0, taken.as_mut_ptr(), CHUNK)
+        };
+        let taken = taken[..count.max(0) as usize].iter();
+        Vec::from_iter(taken.map(|&message| Item(message, PhantomData)))
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: this is the handle's last use.
+        unsafe { c::rd_kafka_queue_destroy(self.handle.as_ptr()) }
+    }
+}
+
+/// A record, or an error in its place. All that it lends out lives until it is dropped.
+pub(super) struct Item<'a>(*mut c::rd_kafka_message_t, PhantomData<&'a Queue>);
+
+impl Item<'_> {
+    fn fields(&self) -> &c::rd_kafka_message_t {
+        // SAFETY: we own the message.
+        unsafe { &*self.0 }
+    }
+
+    /// `start` is null, or points to `len` bytes of this message.
+    unsafe fn bytes(&self, start: *const c_void, len: usize) -> Option<&[u8]> {
+        // SAFETY: as the caller promises.
+        (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start.cast(), len) })
+    }
+
+    pub(super) fn error(&self) -> Option<ClientError> {
+        match self.fields().err.into() {
+            Code::NoError => None,
+            Code::PartitionEOF => Some(ClientError::PartitionEOF(self.fields().partition)),
+            Code::Fatal => Some(ClientError::MessageConsumptionFatal(Code::Fatal)),
+            code => Some(ClientError::MessageConsumption(code)),
+        }
+    }
+
+    /// Its offset, and its time in milliseconds.
+    pub(super) fn place(&self) -> (i64, Option<i64>) {
+        // SAFETY: we own the message, and need not ask for the kind of timestamp.
+        let time = unsafe { c::rd_kafka_message_timestamp(self.0, ptr::null_mut()) };
+        (self.fields().offset, (time != -1).then_some(time))
+    }
+
+    pub(super) fn key(&self) -> Option<&[u8]> {
+        // SAFETY: they are the message's.
+        unsafe { self.bytes(self.fields().key, self.fields().key_len) }
+    }
+
+    pub(super) fn payload(&self) -> Option<&[u8]> {
+        // SAFETY: they are the message's.
+        unsafe { self.bytes(self.fields().payload, self.fields().len) }
+    }
+
+    pub(super) fn headers(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<&[u8]>)> {
+        let (mut headers, mut count) = (ptr::null_mut(), 0);
+        // SAFETY: we own the message. This sets `headers`, which the message owns, if it has any.
+        unsafe {
+            c::rd_kafka_message_headers(self.0, &mut headers);
+            if !headers.is_null() {
+                count = c::rd_kafka_header_cnt(headers);
+            }
+        }
+        (0..count).map(move |index| {
+            let (mut name, mut value, mut len) = (ptr::null(), ptr::null(), 0);
+            // SAFETY: the index is in range, so this sets all three, and the name ends in a NUL.
+            unsafe {
+                c::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut len);
+                (
+                    CStr::from_ptr(name).to_string_lossy(),
+                    self.bytes(value, len),
+                )
+            }
+        })
+    }
+}
+
+impl Drop for Item<'_> {
+    fn drop(&mut self) {
+        // SAFETY: we own the message, and the queue keeps its consumer alive.
+        unsafe { c::rd_kafka_message_destroy(self.0) }
+    }
+}
