@@ -1,5 +1,6 @@
 //! Sending messages and answers, and accounting for each when its fate is known.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -10,6 +11,12 @@ use super::Link;
 use super::wire::{self, Actor, Body, Item, Message, Refusal, Target};
 use crate::node::Node;
 use crate::sharding::Family;
+
+/// Buffers that a message has grown past this are not kept.
+const SCRATCH_BYTES: usize = 64 << 10;
+
+// For a message's value and for its item, so that sending one allocates neither.
+thread_local!(static SCRATCH: Cell<(Vec<u8>, Vec<u8>)> = Cell::default());
 
 pub(crate) enum Destination {
     Actor(ActorPath, Option<u64>),
@@ -86,7 +93,8 @@ impl Destination {
 impl Link {
     pub(crate) fn send(&self, node: &Node, kind: &DurableType, to: Destination, mail: Mail) {
         let (name, limit) = (kind.name(), node.options.get_max_message_size());
-        let written = match Written::message(kind, mail.message(), limit) {
+        let (value, mut bytes) = SCRATCH.try_with(Cell::take).unwrap_or_default();
+        let written = match Written::message(kind, mail.message(), limit, value) {
             Ok(written) => written,
             Err(error) => {
                 return self.settle(
@@ -110,7 +118,8 @@ impl Link {
                 bytes: &written.bytes,
             },
         });
-        let bytes = wire::append(&item, Vec::with_capacity(written.bytes.len() + 96));
+        bytes.clear();
+        let bytes = wire::append(&item, bytes);
         let cargo = Cargo::Message(mail, to, asks);
         if bytes.len() > limit {
             self.settle(
@@ -118,8 +127,11 @@ impl Link {
                 cargo,
                 Fate::Unsendable(DurableError::TooLarge { name, limit }),
             );
-        } else if let Some(cargo) = self.push(bytes, cargo) {
+        } else if let Some(cargo) = self.push(&bytes, cargo) {
             self.settle(node, cargo, Fate::Gone { in_doubt: false });
+        }
+        if bytes.len() <= SCRATCH_BYTES {
+            let _ = SCRATCH.try_with(|scratch| scratch.set((written.bytes, bytes)));
         }
     }
 
@@ -150,7 +162,7 @@ impl Link {
             Err(failure) => Err(failure.clone().into()),
         };
         let bytes = wire::append(&Item::Answer { ask, outcome }, Vec::with_capacity(64));
-        if let Some(Cargo::Answer(asks)) = self.push(bytes, Cargo::Answer(asks)) {
+        if let Some(Cargo::Answer(asks)) = self.push(&bytes, Cargo::Answer(asks)) {
             asks.fail(Reason::Unreachable);
         }
     }

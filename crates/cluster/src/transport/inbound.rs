@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use quillon_core::remote::{self, Arrival, Locator, Mail, Written};
-use quillon_core::{ActorPath, AnyRef, Encoded, Reason, ReplayInfo};
+use quillon_core::{ActorPath, AnyRef, DurableType, Encoded, Reason, ReplayInfo};
 
 use super::Link;
 use super::wire::{self, Actor, Header, Item, Message, Refusal, Target};
@@ -17,8 +17,19 @@ enum Balk {
     Later,
 }
 
-/// The last actor that a frame's messages went to, which is usually the next one too.
-type Last<'a> = Option<(Actor<'a>, AnyRef)>;
+/// What a frame's last message needed. The next one usually needs the same.
+#[derive(Default)]
+struct Last<'a> {
+    actor: Option<(Actor<'a>, AnyRef)>,
+    reading: Reading<'a>,
+}
+
+#[derive(Default)]
+struct Reading<'a> {
+    kind: Option<DurableType>,
+    sender: Option<(&'a str, Option<ActorPath>)>,
+    buffer: Vec<u8>,
+}
 
 /// False if the frame is not of this protocol and version.
 pub(super) fn receive(node: &Arc<Node>, frame: &[u8]) -> bool {
@@ -37,7 +48,7 @@ pub(super) fn receive(node: &Arc<Node>, frame: &[u8]) -> bool {
         return true;
     };
     let (mut count, mut refused, mut is_whole) = (0, Vec::new(), true);
-    let mut last = None;
+    let mut last = Last::default();
     for place in 0.. {
         let Ok((item, after)) = postcard::take_from_bytes::<Item>(rest) else {
             is_whole = rest.is_empty();
@@ -88,7 +99,11 @@ fn take<'a>(
     Ok(())
 }
 
-fn find<'a, 'b>(node: &Node, actor: Actor<'a>, last: &'b mut Last<'a>) -> Option<&'b AnyRef> {
+fn find<'a, 'b>(
+    node: &Node,
+    actor: Actor<'a>,
+    last: &'b mut Option<(Actor<'a>, AnyRef)>,
+) -> Option<&'b AnyRef> {
     if last
         .as_ref()
         .is_none_or(|(known, found)| *known != actor || found.is_terminated())
@@ -110,7 +125,9 @@ fn deliver<'a>(
             let family = node.family(family).ok_or(Balk::Refused(Refusal::Moved))?;
             match family.entrance(id, epoch) {
                 Entrance::Open(pass) => {
-                    family.region.deliver(id, &pass, open(node, link, message)?);
+                    family
+                        .region
+                        .deliver(id, &pass, open(node, link, message, &mut last.reading)?);
                     if message.has_waited
                         && let Some(entity) = family.region.start(id, &pass)
                     {
@@ -121,9 +138,9 @@ fn deliver<'a>(
                 Entrance::Closed => return Err(Balk::Refused(Refusal::Moved)),
             }
         }
-        Target::Actor(actor @ Actor { path, serial }) => match find(node, actor, last) {
+        Target::Actor(actor @ Actor { path, serial }) => match find(node, actor, &mut last.actor) {
             Some(actor) => {
-                open(node, link, message)?.post(actor);
+                open(node, link, message, &mut last.reading)?.post(actor);
                 if message.has_waited {
                     link.report_crowd_at(node, actor);
                 }
@@ -134,7 +151,7 @@ fn deliver<'a>(
                     .parse()
                     .map_err(|_| Balk::Refused(Refusal::Undecodable))?;
                 let reason = serial.map_or(Reason::NoSuchActor, |_| Reason::Stopped);
-                open(node, link, message)?.lose(system, &path, reason);
+                open(node, link, message, &mut last.reading)?.lose(system, &path, reason);
             }
         },
     }
@@ -142,30 +159,52 @@ fn deliver<'a>(
 }
 
 /// Decodes a message that is going to be taken.
-fn open(node: &Node, link: &Arc<Link>, message: &Message<'_>) -> Result<Mail, Balk> {
-    let kind = node.registry.by_name(message.kind);
-    let kind = kind.ok_or(Balk::Refused(Refusal::Unregistered))?;
+fn open<'a>(
+    node: &Node,
+    link: &Arc<Link>,
+    message: &Message<'a>,
+    last: &mut Reading<'a>,
+) -> Result<Mail, Balk> {
+    if last.kind.is_none_or(|kind| kind.name() != message.kind) {
+        last.kind = node.registry.by_name(message.kind).copied();
+    }
+    let kind = last
+        .kind
+        .as_ref()
+        .ok_or(Balk::Refused(Refusal::Unregistered))?;
+    message.body.bytes.clone_into(&mut last.buffer);
     let encoded = Encoded {
         codec: message.body.codec,
         name: kind.name().into(),
         version: message.version,
-        bytes: message.body.bytes.into(),
+        bytes: std::mem::take(&mut last.buffer),
     };
-    let (value, answerers) = Written::read(&node.system, kind, &encoded)
-        .map_err(|_| Balk::Refused(Refusal::Undecodable))?;
-    let sender = message
-        .sender
-        .and_then(|path| path.parse::<ActorPath>().ok());
+    let read = Written::read(&node.system, kind, &encoded);
+    last.buffer = encoded.bytes;
+    let (value, answerers) = read.map_err(|_| Balk::Refused(Refusal::Undecodable))?;
+    let sender = message.sender.and_then(|text| {
+        last.sender.take_if(|(known, _)| *known != text);
+        let read = || (text, sender_at(link, text));
+        last.sender.get_or_insert_with(read).1.clone()
+    });
     let arrival = Arrival {
-        sender: sender.map(|path| match (path.node(), link.name.get()) {
-            (None, Some(peer)) => path.on_node(peer),
-            _ => path,
-        }),
+        sender,
         replay: message
             .replay
             .map(|(id, count, claim)| ReplayInfo { id, count, claim }),
     };
     let mail = Mail::arrived(value, kind.type_name(), arrival, &answerers);
-    link.connect(node, answerers, encoded.codec, message.body.first_ask);
+    if !answerers.is_empty() {
+        link.connect(node, answerers, encoded.codec, message.body.first_ask);
+    }
     Ok(mail.waited(message.has_waited))
+}
+
+/// A sender's path, as it reads from this node.
+fn sender_at(link: &Link, path: &str) -> Option<ActorPath> {
+    let path: ActorPath = path.parse().ok()?;
+    Some(match (path.node(), link.name.get()) {
+        (None, Some(peer)) => path.on_node(peer),
+        _ => path,
+    })
 }

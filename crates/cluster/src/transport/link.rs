@@ -90,7 +90,7 @@ impl Link {
     }
 
     /// Hands the cargo back if the link is shut.
-    pub(super) fn push(&self, bytes: Vec<u8>, cargo: Cargo) -> Option<Cargo> {
+    pub(super) fn push(&self, bytes: &[u8], cargo: Cargo) -> Option<Cargo> {
         let mut state = self.state.lock();
         if state.is_shut {
             return Some(cargo);
@@ -122,7 +122,7 @@ impl Link {
 
     /// Sends an item that is safe to repeat, for as long as the peer is a member. False if shut.
     pub(super) fn signal(&self, item: &Item<'_>) -> bool {
-        self.push(wire::append(item, Vec::new()), Cargo::Signal)
+        self.push(&wire::append(item, Vec::new()), Cargo::Signal)
             .is_none()
     }
 
@@ -198,7 +198,7 @@ impl Link {
         (state.absent_since, state.is_pumping) = (None, true);
         let (first, items) = (state.outbox.floor(), state.outbox.acknowledge(header.ack));
         drop(state);
-        for (number, (_, cargo)) in (first..).zip(items) {
+        for (number, cargo) in (first..).zip(items) {
             let refused = header.refused.binary_search_by_key(&number, |it| it.0);
             let fate = refused.map_or(Fate::Taken, |at| Fate::Refused(header.refused[at].1));
             self.settle(node, cargo, fate);
@@ -214,12 +214,12 @@ impl Link {
         }
         let (items, sent) = state.outbox.give_up();
         drop(state);
-        for (place, (bytes, cargo)) in items.into_iter().enumerate() {
+        for (place, (bytes, cargo)) in items.enumerate() {
             match cargo {
-                Cargo::Signal => drop(self.push(bytes, cargo)),
+                Cargo::Signal => drop(self.push(&bytes, cargo)),
                 // Nobody here could tell its asker, and a repeat finds no ask and does nothing.
                 Cargo::Answer(Asks { ref askers, .. }) if askers.is_empty() => {
-                    drop(self.push(bytes, cargo))
+                    drop(self.push(&bytes, cargo))
                 }
                 _ => self.settle(
                     node,
@@ -242,7 +242,7 @@ impl Link {
         state.is_timed = false;
         let ((items, sent), has_left) = (state.outbox.give_up(), state.has_left);
         drop(state);
-        for (place, (_, cargo)) in items.into_iter().enumerate() {
+        for (place, (_, cargo)) in items.enumerate() {
             let in_doubt = place < sent && !has_left;
             self.settle(node, cargo, Fate::Gone { in_doubt });
         }

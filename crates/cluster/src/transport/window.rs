@@ -22,11 +22,15 @@ const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
 
 pub(super) struct Outbox<C> {
-    queue: VecDeque<(Vec<u8>, C)>,
+    queue: VecDeque<C>,
+    /// The bytes of all the items, end to end, and the length of each.
+    bytes: VecDeque<u8>,
+    lengths: VecDeque<usize>,
     /// The number of the first in `queue`.
     floor: u64,
     /// The next to send.
     cursor: usize,
+    cursor_bytes: usize,
     /// How many have been sent at all, and so may have arrived.
     sent: usize,
     sent_bytes: usize,
@@ -47,8 +51,11 @@ impl<C> Outbox<C> {
     pub(super) fn new(floor: u64) -> Self {
         Self {
             queue: VecDeque::new(),
+            bytes: VecDeque::new(),
+            lengths: VecDeque::new(),
             floor,
             cursor: 0,
+            cursor_bytes: 0,
             sent: 0,
             sent_bytes: 0,
             pace: Pace::Free,
@@ -69,8 +76,10 @@ impl<C> Outbox<C> {
     }
 
     /// True if nothing else was waiting to be sent.
-    pub(super) fn push(&mut self, bytes: Vec<u8>, cargo: C) -> bool {
-        self.queue.push_back((bytes, cargo));
+    pub(super) fn push(&mut self, bytes: &[u8], cargo: C) -> bool {
+        self.bytes.extend(bytes);
+        self.lengths.push_back(bytes.len());
+        self.queue.push_back(cargo);
         self.cursor + 1 == self.queue.len()
     }
 
@@ -86,36 +95,45 @@ impl<C> Outbox<C> {
 
     /// Adds the next items to a frame.
     pub(super) fn fill(&mut self, frame: &mut Vec<u8>) {
-        let start = frame.len();
+        let start = self.cursor_bytes;
         while self.can_send() {
-            let bytes = &self.queue[self.cursor].0;
-            if frame.len() > start && frame.len() - start + bytes.len() > FRAME_BYTES {
+            let end = self.cursor_bytes + self.lengths[self.cursor];
+            if self.cursor_bytes > start && end - start > FRAME_BYTES {
                 break;
             }
-            frame.extend_from_slice(bytes);
-            self.cursor += 1;
+            (self.cursor, self.cursor_bytes) = (self.cursor + 1, end);
             if self.cursor > self.sent {
-                (self.sent, self.sent_bytes) = (self.cursor, self.sent_bytes + bytes.len());
+                (self.sent, self.sent_bytes) = (self.cursor, end);
             }
         }
+        let ((front, back), end) = (self.bytes.as_slices(), self.cursor_bytes);
+        let split = front.len();
+        frame.reserve(end - start);
+        frame.extend(&front[start.min(split)..end.min(split)]);
+        frame.extend(&back[start.saturating_sub(split)..end.saturating_sub(split)]);
         if self.pace == Pace::Probe {
             self.pace = Pace::Hold;
         }
     }
 
     /// Takes out the items below `ack`. The first has the number that `floor` gave before.
-    pub(super) fn acknowledge(&mut self, ack: u64) -> Vec<(Vec<u8>, C)> {
+    pub(super) fn acknowledge(&mut self, ack: u64) -> Vec<C> {
         let count = ack.saturating_sub(self.floor).min(self.sent as u64) as usize;
         let items = Vec::from_iter(self.queue.drain(..count));
         if count > 0 {
+            let length = self.lengths.drain(..count).sum();
+            self.bytes.drain(..length);
+            self.cursor_bytes = self.cursor_bytes.saturating_sub(length);
             self.floor += count as u64;
             self.cursor = self.cursor.saturating_sub(count);
             self.sent -= count;
-            self.sent_bytes -= items.iter().map(|(bytes, _)| bytes.len()).sum::<usize>();
+            self.sent_bytes -= length;
             (self.pace, self.stall) = (Pace::Free, None);
         }
         if self.queue.is_empty() {
             self.queue.shrink_to(WINDOW_ITEMS);
+            self.lengths.shrink_to(WINDOW_ITEMS);
+            self.bytes.shrink_to(WINDOW_BYTES / 4);
         }
         items
     }
@@ -128,16 +146,20 @@ impl<C> Outbox<C> {
         let (since, retry) = self.stall.get_or_insert((now, now + FIRST_RETRY));
         if now >= *retry {
             *retry = now + (now - *since).min(LONGEST_RETRY);
-            (self.cursor, self.pace) = (0, Pace::Probe);
+            (self.cursor, self.cursor_bytes, self.pace) = (0, 0, Pace::Probe);
         }
         now - *since
     }
 
     /// Takes out every item, and says how many of the first may have arrived.
-    pub(super) fn give_up(&mut self) -> (VecDeque<(Vec<u8>, C)>, usize) {
+    pub(super) fn give_up(&mut self) -> (impl Iterator<Item = (Vec<u8>, C)> + use<C>, usize) {
         let fresh = Self::new(self.floor + self.queue.len() as u64);
-        let old = std::mem::replace(self, fresh);
-        (old.queue, old.sent)
+        let mut old = std::mem::replace(self, fresh);
+        let bytes = old
+            .lengths
+            .into_iter()
+            .map(move |length| old.bytes.drain(..length).collect());
+        (bytes.zip(old.queue), old.sent)
     }
 }
 
@@ -215,8 +237,7 @@ mod tests {
         fn step(&mut self, step: u8) {
             match step {
                 0..=3 => {
-                    self.outbox
-                        .push(self.pushed.to_le_bytes().into(), self.pushed);
+                    self.outbox.push(&self.pushed.to_le_bytes(), self.pushed);
                     self.pushed += 1;
                 }
                 4 | 5 if self.outbox.can_send() => {
@@ -228,7 +249,7 @@ mod tests {
                 8 => self.acks.push_back(self.inbox.acknowledge()),
                 9 => {
                     let (ack, refused) = self.acks.pop_front().unwrap_or_default();
-                    for (_, number) in self.outbox.acknowledge(ack) {
+                    for number in self.outbox.acknowledge(ack) {
                         match refused.contains(&(number, Refusal::Moved)) {
                             true => self.unsent.push(number),
                             false => self.acknowledged.push(number),
@@ -244,7 +265,7 @@ mod tests {
                 13 => self.frames.extend(self.frames.front().cloned()),
                 14 => {
                     let (items, sent) = self.outbox.give_up();
-                    let mut numbers = items.into_iter().map(|(_, number)| number);
+                    let mut numbers = items.map(|(_, number)| number);
                     self.in_doubt.extend(numbers.by_ref().take(sent));
                     self.unsent.extend(numbers);
                 }

@@ -46,19 +46,23 @@ impl Codec {
         }
     }
 
+    /// Writes over `bytes`, whose memory is reused.
     pub(crate) fn write<T: Serialize>(
         self,
         name: &'static str,
         value: &T,
         limit: usize,
+        mut bytes: Vec<u8>,
     ) -> Result<Vec<u8>, DurableError> {
         let limit = if self == Self::Bincode {
             limit.min(BINCODE_LIMIT)
         } else {
             limit
         };
+        bytes.clear();
+        bytes.reserve(256);
         let mut out = Limited {
-            bytes: Vec::with_capacity(256),
+            bytes,
             limit,
             exceeded: false,
         };

@@ -72,7 +72,7 @@ pub struct Encoded {
 impl Encoded {
     /// Encodes `value` with its type's codec.
     pub fn new<T: Durable>(value: &T) -> Result<Self, DurableError> {
-        Self::write(value, T::CODEC, usize::MAX)
+        Self::write(value, T::CODEC, usize::MAX, Vec::new())
     }
 
     /// Labels JSON text that was written elsewhere. The text is not checked until it is decoded.
@@ -140,8 +140,13 @@ impl Encoded {
         }
     }
 
-    fn write<T: Durable>(value: &T, codec: Codec, limit: usize) -> Result<Self, DurableError> {
-        let bytes = codec.write(T::NAME, value, limit)?;
+    fn write<T: Durable>(
+        value: &T,
+        codec: Codec,
+        limit: usize,
+        buffer: Vec<u8>,
+    ) -> Result<Self, DurableError> {
+        let bytes = codec.write(T::NAME, value, limit, buffer)?;
         Ok(Self {
             codec,
             name: T::NAME.into(),

@@ -78,6 +78,9 @@ impl Registry {
     }
 }
 
+/// Takes a limit, and a buffer to reuse.
+type Encode = fn(&dyn Any, Codec, usize, Vec<u8>) -> Result<Encoded, DurableError>;
+
 /// One [`Durable`] type, erased. A panic in its serde code comes back as an error.
 #[derive(Clone, Copy, Debug)]
 pub struct DurableType {
@@ -86,7 +89,7 @@ pub struct DurableType {
     name: &'static str,
     version: u32,
     codec: Codec,
-    encode: fn(&dyn Any, Codec, usize) -> Result<Encoded, DurableError>,
+    encode: Encode,
     decode: fn(&Encoded) -> Result<Box<dyn Any + Send>, DurableError>,
     stand_in: fn(&ActorSystem, &ActorPath, Arc<dyn Relay>) -> AnyRef,
 }
@@ -100,8 +103,8 @@ impl DurableType {
             name: T::NAME,
             version: T::VERSION,
             codec: T::CODEC,
-            encode: |value, codec, limit| match value.downcast_ref::<T>() {
-                Some(value) => writing_refs(|| Encoded::write(value, codec, limit)),
+            encode: |value, codec, limit, buffer| match value.downcast_ref::<T>() {
+                Some(value) => writing_refs(|| Encoded::write(value, codec, limit, buffer)),
                 None => Err(DurableError::Encode {
                     name: T::NAME,
                     cause: "the value is of another type".into(),
@@ -145,12 +148,21 @@ impl DurableType {
 
     /// Encodes a value of this type with its own codec, in at most `limit` bytes.
     pub fn encode(&self, value: &dyn Any, limit: usize) -> Result<Encoded, DurableError> {
-        (self.encode)(value, self.codec, limit)
+        self.encode_over(Vec::new(), value, limit)
+    }
+
+    pub(crate) fn encode_over(
+        &self,
+        buffer: Vec<u8>,
+        value: &dyn Any,
+        limit: usize,
+    ) -> Result<Encoded, DurableError> {
+        (self.encode)(value, self.codec, limit, buffer)
     }
 
     /// Like [`encode`](Self::encode), but as JSON whatever the type's codec.
     pub fn encode_json(&self, value: &dyn Any, limit: usize) -> Result<Encoded, DurableError> {
-        (self.encode)(value, Codec::Json, limit)
+        (self.encode)(value, Codec::Json, limit, Vec::new())
     }
 
     /// Decodes a stored value of this type, upgrading an older version.

@@ -63,13 +63,17 @@ impl Written {
         })
     }
 
-    /// Writes a message of type `kind`, in at most `limit` bytes.
+    /// Writes a message of type `kind`, in at most `limit` bytes, over `buffer`.
     pub fn message(
         kind: &DurableType,
         message: &dyn Any,
         limit: usize,
+        buffer: Vec<u8>,
     ) -> Result<Self, DurableError> {
-        Self::by(|| kind.encode(message, limit).map(|it| (it.codec, it.bytes)))
+        Self::by(|| {
+            kind.encode_over(buffer, message, limit)
+                .map(|it| (it.codec, it.bytes))
+        })
     }
 
     /// Reads a message that another node wrote, with the other end of each `Reply` in it.
@@ -183,7 +187,7 @@ impl<T: Serialize + Send + 'static> Wake for Homeward<T> {
         drop(waiting);
         let (codec, name) = (self.codec, std::any::type_name::<T>());
         home(outcome.and_then(|value| {
-            let write = || writing_refs(|| codec.write(name, &value, self.limit));
+            let write = || writing_refs(|| codec.write(name, &value, self.limit, Vec::new()));
             Written::by(|| Ok((codec, write()?))).map_err(|error| {
                 AskFailure::HandlerFailed(format!("its answer cannot be sent: {error}").into())
             })
