@@ -188,12 +188,10 @@ struct Sink {
 }
 
 impl DeadLetterSink for Sink {
-    fn capture(&self, letter: &DeadLetter) {
+    fn capture(&self, letter: DeadLetter) {
         match letter.replay() {
-            None => self.shared.inbox.push(letter.clone()),
-            Some(replay) => self
-                .shared
-                .end_replay(replay, Ending::DeadLettered(letter.clone())),
+            None => self.shared.inbox.push(letter),
+            Some(replay) => self.shared.end_replay(replay, Ending::DeadLettered(letter)),
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use scoped_tls_hkt::scoped_thread_local;
 
 use super::announce::Announcer;
-use super::{DeadLetter, DeadLetterSink, Detail, Letter, Payload, Reason, Value, clean_error_text};
+use super::{DeadLetter, DeadLetterSink, Detail, Payload, Reason, Value, clean_error_text};
 use crate::envelope::{Admission, Meta, Ticket};
 use crate::unwind::{catch, discard};
 use crate::{ActorError, ActorPath, ActorSystem};
@@ -177,10 +177,11 @@ impl ActorSystem {
         let publish = events.has_subscribers::<DeadLetter>()
             && !(IN_ECHO.is_set() && IN_ECHO.with(|echo| *echo));
         let exhausted = loss.reason == Reason::RetriesExhausted;
-        if exit.sink.is_some() || publish || exhausted {
-            let letter = self.write_letter(message_type, capture(), meta, loss, asked.is_some());
+        let mut write = || self.write_letter(message_type, capture(), meta, loss, asked.is_some());
+        if publish || exhausted {
+            let letter = write();
             if let Some(sink) = &exit.sink {
-                let _ = catch(|| sink.capture(&letter));
+                let _ = catch(|| sink.capture(letter.clone()));
             }
             if publish {
                 self.publish_letter(&letter);
@@ -188,6 +189,8 @@ impl ActorSystem {
             if exhausted {
                 super::announce::exhausted(&letter, super::announce::LOCAL, message_type.1);
             }
+        } else if let Some(sink) = &exit.sink {
+            let _ = catch(|| sink.capture(write()));
         }
         if !exhausted {
             let trace_id = || Some(meta.ticket()?.trace()?.id(self));
@@ -204,6 +207,7 @@ impl ActorSystem {
         IN_ECHO.set(&true, || self.0.events.publish(letter.clone()));
     }
 
+    #[inline(always)]
     fn write_letter(
         &self,
         message_type: (TypeId, &'static str),
@@ -213,19 +217,18 @@ impl ActorSystem {
         asked: bool,
     ) -> DeadLetter {
         let degraded = || Payload::Degraded {
-            type_name: message_type.1.into(),
+            type_name: message_type.1,
             reason: if loss.in_conversion {
                 UNCONVERTED
             } else {
                 CONSUMED
-            }
-            .into(),
+            },
         };
         let sink = self.0.exit.sink.as_ref();
         let trace = meta.ticket().and_then(|ticket| ticket.trace());
         let detail =
             (loss.error.is_some() || trace.is_some() || meta.replayed().is_some()).then(|| {
-                Box::new(Detail {
+                Arc::new(Detail {
                     error: loss
                         .error
                         .map(|error| (clean_error_text(error), error.type_name())),
@@ -238,7 +241,7 @@ impl ActorSystem {
                     replay: meta.replayed().map(|replayed| replayed.info),
                 })
             });
-        DeadLetter(Arc::new(Letter {
+        DeadLetter {
             id: DeadLetter::next_id(),
             recipient: loss.recipient.clone(),
             sender: meta.sender_path().cloned(),
@@ -247,6 +250,6 @@ impl ActorSystem {
             payload: value.map_or_else(degraded, Payload::Captured),
             in_doubt: asked || loss.in_doubt || loss.error.is_some_and(ActorError::is_cancellation),
             detail,
-        }))
+        }
     }
 }

@@ -3,26 +3,46 @@
 //! `Uuid::now_v7` promises the same, but its lock and its cryptographic generator were a quarter
 //! of the cost of a letter. An id is no secret.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use uuid::{Builder, Uuid};
+use uuid::Uuid;
 
 /// The counter within a millisecond: all of `rand_a`, and the first six bits of `rand_b`.
 const COUNTER_BITS: u32 = 18;
+const VERSION: u64 = 7;
+const VARIANT: u64 = 0b10;
 
+#[inline]
 pub(super) fn next() -> Uuid {
     static LAST: AtomicU64 = AtomicU64::new(0);
-    let now = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
-    let millisecond = now.as_secs() * 1_000 + u64::from(now.subsec_millis());
+    let millisecond = millisecond();
     let after = |last: u64| (last + 1).max(millisecond << COUNTER_BITS);
     let tick = after(LAST.update(Relaxed, Relaxed, after));
 
-    let mut rest = [0; 10];
-    rest[2..].copy_from_slice(&fastrand::u64(..).to_ne_bytes());
-    // The builder overwrites the top four bits of the first byte, and the top two of the third.
-    rest[..3].copy_from_slice(&[(tick >> 14) as u8, (tick >> 6) as u8, tick as u8]);
-    Builder::from_unix_timestamp_millis(tick >> COUNTER_BITS, &rest).into_uuid()
+    // In words rather than through uuid's builder, whose byte-wise copies stall the processor.
+    let high = (tick >> COUNTER_BITS) << 16 | VERSION << 12 | (tick >> 6) & 0xfff;
+    let low = VARIANT << 62 | (tick & 0x3f) << 56 | fastrand::u64(..) >> 8;
+    Uuid::from_u64_pair(high, low)
+}
+
+/// Since 1970. Comparing times is much cheaper than subtracting them.
+#[inline]
+fn millisecond() -> u64 {
+    thread_local!(static LAST: Cell<(u64, SystemTime)> = const { Cell::new((0, UNIX_EPOCH)) });
+    let (now, (last, its_end)) = (SystemTime::now(), LAST.get());
+    // A clock that was set back changes nothing, since ids never fall.
+    if now < its_end {
+        return last;
+    }
+    let millisecond = now
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_millis() as u64;
+    LAST.set((
+        millisecond,
+        UNIX_EPOCH + Duration::from_millis(millisecond + 1),
+    ));
+    millisecond
 }

@@ -39,9 +39,7 @@ pub(crate) use replay::Replayed;
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct DeadLetter(Arc<Letter>);
-
-struct Letter {
+pub struct DeadLetter {
     id: Uuid,
     recipient: ActorPath,
     sender: Option<ActorPath>,
@@ -49,8 +47,11 @@ struct Letter {
     message_type: (TypeId, &'static str),
     payload: Payload,
     in_doubt: bool,
-    detail: Option<Box<Detail>>,
+    detail: Option<Arc<Detail>>,
 }
+
+// Larger values are moved by a call, which made up a quarter of a letter's cost.
+const _: () = assert!(size_of::<DeadLetter>() <= 128);
 
 /// What only some letters have.
 struct Detail {
@@ -69,85 +70,85 @@ impl DeadLetter {
 
     /// A UUIDv7. A replayed message that fails again is stored under [`replay`](Self::replay)'s.
     pub fn id(&self) -> Uuid {
-        self.0.id
+        self.id
     }
 
     /// When it failed, to the millisecond of its id.
     pub fn failed_at(&self) -> Timestamp {
-        let millisecond = (self.0.id.as_u128() >> 80) as i64;
+        let millisecond = (self.id.as_u128() >> 80) as i64;
         Timestamp::from_millisecond(millisecond).unwrap_or(Timestamp::MAX)
     }
 
     /// The actor that it did not reach, or that failed on it.
     pub fn recipient(&self) -> &ActorPath {
-        &self.0.recipient
+        &self.recipient
     }
 
     /// The actor that sent it, if an actor did.
     pub fn sender(&self) -> Option<&ActorPath> {
-        self.0.sender.as_ref()
+        self.sender.as_ref()
     }
 
     /// Why it is a dead letter.
     pub fn reason(&self) -> Reason {
-        self.0.reason
+        self.reason
     }
 
     /// The message's Rust type, for people to read.
     pub fn message_type(&self) -> &'static str {
-        self.0.message_type.1
+        self.message_type.1
     }
 
     /// The message's type, known also when the payload is degraded.
     pub fn message_type_id(&self) -> TypeId {
-        self.0.message_type.0
+        self.message_type.0
     }
 
     /// The message, or the reason why it is gone.
     pub fn payload(&self) -> &Payload {
-        &self.0.payload
+        &self.payload
     }
 
     /// Looks at the message, if it was captured and is an `M`.
     pub fn with<M: 'static, R>(&self, look: impl FnOnce(&M) -> R) -> Option<R> {
-        self.0.payload.with(look)
+        self.payload.with(look)
     }
 
     /// The handler's error, without control characters, and at most 2,000 characters of it.
     pub fn error(&self) -> Option<&str> {
-        Some(&self.0.detail.as_ref()?.error.as_ref()?.0)
+        Some(&self.detail.as_ref()?.error.as_ref()?.0)
     }
 
     /// That error as it displays itself, neither cut nor cleaned, if the sink
     /// [wants that](DeadLetterSink::wants_whole_errors).
     pub fn whole_error(&self) -> Option<&str> {
-        self.0.detail.as_ref()?.whole_error.as_deref()
+        self.detail.as_ref()?.whole_error.as_deref()
     }
 
     /// The Rust type of that error, or `panic`.
     pub fn error_type(&self) -> Option<&'static str> {
-        Some(self.0.detail.as_ref()?.error.as_ref()?.1)
+        Some(self.detail.as_ref()?.error.as_ref()?.1)
     }
 
     /// How often a handler tried it, the first time included.
     pub fn attempts(&self) -> Option<u32> {
-        self.0.detail.as_ref()?.attempts
+        self.detail.as_ref()?.attempts
     }
 
     /// The trace within which it was sent.
     pub fn trace_id(&self) -> Option<&str> {
-        self.0.detail.as_ref()?.trace_id.as_deref()
+        self.detail.as_ref()?.trace_id.as_deref()
     }
 
     /// Whether a replay could do its work twice: its handler was cut short, or its asker was told
     /// of the failure and may have tried again.
     pub fn in_doubt(&self) -> bool {
-        self.0.in_doubt
+        self.in_doubt
     }
 
     /// The stored letter that this message was replayed from.
     pub fn replay(&self) -> Option<ReplayInfo> {
-        self.0.detail.as_ref()?.replay
+        self.detail.as_ref()?.replay
     }
 }
 
@@ -167,7 +168,7 @@ impl fmt::Debug for DeadLetter {
 /// so they must not wait for I/O.
 pub trait DeadLetterSink: Send + Sync + 'static {
     /// Takes a letter, before it is published and announced.
-    fn capture(&self, letter: &DeadLetter);
+    fn capture(&self, letter: DeadLetter);
 
     /// A handler has finished with a replayed message. Every redelivered message ends either here,
     /// or in `capture` with [`DeadLetter::replay`] set.

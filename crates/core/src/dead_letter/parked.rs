@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use uuid::Uuid;
 
-use super::{DeadLetter, Detail, Letter, Loss, Payload, Reason, ReplayInfo, Value, announce};
+use super::{DeadLetter, Detail, Loss, Payload, Reason, ReplayInfo, Value, announce};
 use crate::{ActorPath, ActorSystem};
 
 /// A letter for [`ActorSystem::parked_letter`]. Its fields are those of [`DeadLetter`].
@@ -34,7 +34,7 @@ impl ActorSystem {
     pub fn parked_letter(&self, parked: ParkedLetter<'_>) {
         let (exit, (value, type_name)) = (&self.0.exit, parked.message);
         exit.by_reason[parked.reason as usize].fetch_add(1, Relaxed);
-        let letter = DeadLetter(Arc::new(Letter {
+        let letter = DeadLetter {
             id: parked.id,
             recipient: parked.recipient,
             sender: None,
@@ -42,14 +42,14 @@ impl ActorSystem {
             message_type: (value.message_type_id(), type_name),
             payload: Payload::Captured(value),
             in_doubt: parked.in_doubt,
-            detail: Some(Box::new(Detail {
+            detail: Some(Arc::new(Detail {
                 error: parked.error,
                 whole_error: None,
                 attempts: parked.attempts,
                 trace_id: parked.trace_id.map(Into::into),
                 replay: parked.replay,
             })),
-        }));
+        };
         self.publish_letter(&letter);
         if parked.reason == Reason::RetriesExhausted {
             let transport = parked.transport.unwrap_or(announce::LOCAL);

@@ -1,5 +1,5 @@
 use std::any::{Any, TypeId};
-use std::borrow::Cow;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,9 +15,9 @@ pub enum Payload {
     /// The message is gone. The letter still counts, but cannot be replayed.
     Degraded {
         /// The type that it had.
-        type_name: Cow<'static, str>,
+        type_name: &'static str,
         /// Why it is gone, and how to keep the next one.
-        reason: Cow<'static, str>,
+        reason: &'static str,
     },
 }
 

@@ -40,8 +40,8 @@ pub(crate) struct Sink {
 }
 
 impl DeadLetterSink for Sink {
-    fn capture(&self, letter: &DeadLetter) {
-        self.letters.push(letter.clone());
+    fn capture(&self, letter: DeadLetter) {
+        self.letters.push(letter);
     }
 
     fn replay_handled(&self, replay: ReplayInfo) {

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use quillon_core::DeadLetter;
+use quillon_mailbox::Lock;
 use tokio::sync::{Notify, oneshot};
 
 use crate::QueueError;
@@ -16,7 +16,7 @@ pub(super) const FULL_BATCH: usize = 8_192;
 
 pub(crate) struct Inbox {
     /// A lock rather than a lock-free ring, which would allocate all of `max-entries` up front.
-    state: Mutex<State>,
+    state: Lock<State>,
     capacity: usize,
     /// Wakes an idle writer.
     arrived: Notify,
@@ -62,7 +62,7 @@ impl State {
 impl Inbox {
     pub(crate) fn new(capacity: usize) -> Self {
         Self {
-            state: Mutex::default(),
+            state: Lock::default(),
             capacity,
             arrived: Notify::new(),
             hurry: Notify::new(),

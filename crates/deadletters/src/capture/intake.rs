@@ -40,7 +40,7 @@ impl Intake {
         let name = known.map_or(rust_name, DurableType::name);
         let payload = match letter.payload() {
             Payload::Captured(value) => self.payload(value, known, rust_name),
-            Payload::Degraded { reason, .. } => EntryPayload::degraded(name, reason.clone()),
+            Payload::Degraded { reason, .. } => EntryPayload::degraded(name, *reason),
         };
         let recipient = letter.recipient().short().to_owned();
         let mut entry = Entry::new(
