@@ -60,6 +60,15 @@ pub(crate) struct Ordered<T> {
 }
 
 impl<T> Ordered<T> {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.in_order.is_empty()
+            && self
+                .by_priority
+                .as_ref()
+                .is_none_or(|items| items.len() == 0)
+    }
+
     pub(crate) fn pop(&mut self) -> Option<T> {
         self.in_order
             .pop_front()

@@ -27,10 +27,12 @@ pub(crate) use any::AnyCell;
 pub(crate) use family::{Family, Refused, walk, walk_with};
 pub(crate) use node::{Node, Order, signal};
 
+/// In this order so that it ends in what messages do not touch.
+#[repr(C)]
 pub(crate) struct Cell<M> {
-    pub(crate) node: Node,
     pub(crate) queue: Queue<Envelope<M>, Sleeper>,
     rules: Option<Box<Rules<M>>>,
+    pub(crate) node: Node,
 }
 
 /// An actor's task while it waits in its mailbox.

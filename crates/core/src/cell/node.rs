@@ -63,15 +63,16 @@ pub(crate) enum Order {
     Fail(ActorError, Option<Directive>),
 }
 
+#[repr(C)]
 pub(crate) struct Node {
     pub(crate) parent: Arc<Family>,
+    signals: AtomicU32,
+    pub(crate) restarts: AtomicU32,
+    links: OnceBox<Links>,
     pub(crate) name: CompactString,
     pub(crate) class: fn() -> &'static str,
     /// The order of spawning within the system.
     pub(crate) serial: u64,
-    signals: AtomicU32,
-    pub(crate) restarts: AtomicU32,
-    links: OnceBox<Links>,
 }
 
 /// All that most actors never need, kept out of their way.

@@ -13,6 +13,9 @@ use crate::envelope::{Envelope, Meta};
 use crate::life::Verdict;
 use crate::scheduler::{Shift, Wait, current};
 
+/// A message of more bytes than this costs more to copy than a call does.
+const LARGE: usize = 128;
+
 /// Why there is no message to handle next.
 #[derive(Clone, Copy)]
 pub(crate) enum Pause {
@@ -34,8 +37,23 @@ fn wait(shift: &Shift, wait: Wait) -> Pause {
 
 impl<A: Actor> Context<A> {
     /// Puts the next message in `next`, which is empty. With none, [`why_not`](Self::why_not) says.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_next(&mut self, next: &mut Option<A::Message>) {
+        if size_of::<A::Message>() > LARGE {
+            self.try_next_apart(next);
+        } else {
+            self.try_next_inline(next);
+        }
+    }
+
+    /// In a function of its own the compiler knows `next` from the mailbox, and so copies once.
+    #[inline(never)]
+    fn try_next_apart(&mut self, next: &mut Option<A::Message>) {
+        self.try_next_inline(next);
+    }
+
+    #[inline(always)]
+    fn try_next_inline(&mut self, next: &mut Option<A::Message>) {
         let plain = !self.careful && !self.node().has(signal::ATTENTION);
         if !plain || current::shift(Shift::has_steps) != Some(true) {
             return self.try_next_carefully(next);

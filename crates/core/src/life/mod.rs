@@ -12,7 +12,7 @@ use crate::unwind::{discard, guarded};
 use crate::{Actor, ActorError, ActorResult, Context};
 pub use supervise::ActorFailed;
 pub(crate) use supervise::History;
-pub(crate) use task::task;
+pub(crate) use task::{task, task_ahead};
 
 /// Why an instance ends.
 #[derive(Clone, Copy, PartialEq)]

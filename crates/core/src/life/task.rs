@@ -1,5 +1,6 @@
 //! An actor's future as the scheduler sees it, and what follows its end.
 
+use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,11 +20,21 @@ use crate::{Actor, Context, Terminated};
 
 #[inline]
 pub(crate) fn task<A: Actor>(factory: impl Factory<A>, ctx: Context<A>) -> Task {
+    let Ok(task) = task_ahead(factory, || Ok::<_, Infallible>(ctx));
+    task
+}
+
+/// Allocates the task before `enrol` makes the cell. Of actors that are spawned in a row, each then
+/// ends in the part of its cell that is seldom read, and shares no busy cache line with the next.
+#[inline]
+pub(crate) fn task_ahead<A: Actor, E>(
+    factory: impl Factory<A>,
+    enrol: impl FnOnce() -> Result<Context<A>, E>,
+) -> Result<Task, E> {
+    let (place, ctx) = (Box::new_uninit(), enrol()?);
     let remains = Remains(ctx.own_ref().0.clone());
-    Box::pin(Body {
-        future: live(factory, ctx),
-        remains,
-    })
+    let future = live(factory, ctx);
+    Ok(Box::into_pin(Box::write(place, Body { future, remains })) as Task)
 }
 
 pin_project! {
@@ -53,7 +64,6 @@ impl<F: Future<Output = ()> + Send + 'static, M: Send + 'static> Run for Body<F,
         };
         if !pending {
             discard(self);
-
             return None;
         }
 

@@ -9,6 +9,7 @@
 //!
 //! The atomics beside the lock are hints for choosing a lane. No guarantee rests on them.
 
+use std::cell::Cell;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -25,6 +26,11 @@ use super::next_up::{NextUp, Place};
 const ASLEEP: u64 = u64::MAX;
 const RUNNING: u64 = u64::MAX - 1;
 const YIELDED: u64 = u64::MAX - 2;
+
+/// A runner that is stuck in a handler is replaced at once. One that waits for another tokio task
+/// gets this many looks: that task is often a sender in mid-burst, and would be slowed down by
+/// recipients that chase it from another core.
+const LOOKS_BEHIND_A_TASK: u32 = 4;
 
 pub(super) struct Lanes<T>(Box<[CachePadded<Lane<T>>]>);
 
@@ -92,6 +98,15 @@ pub(super) enum Health {
     Stalled(Seat),
 }
 
+/// What the monitor remembers of a lane.
+#[derive(Clone, Default)]
+pub(super) struct Seen {
+    /// Its turns so far, if tasks were waiting.
+    turns: Option<u64>,
+    /// The looks in a row that found no change.
+    still: u32,
+}
+
 impl<T> Lanes<T> {
     pub(super) fn new(count: usize) -> Self {
         let lane = |_| {
@@ -140,12 +155,17 @@ impl<T> Lanes<T> {
     /// The lane for work from a thread that is no runner: one that will run on that thread, if any.
     #[inline]
     pub(super) fn choose(&self, thread: u32) -> usize {
-        let home = current::shard(thread, self.len());
+        // Starting at the last choice, a thread need not look at a lane that is busy elsewhere.
+        thread_local!(static LAST: Cell<usize> = const { Cell::new(usize::MAX) });
+        let last = Some(LAST.get()).filter(|&lane| lane < self.len());
+        let first = last.unwrap_or_else(|| current::shard(thread, self.len()));
         let free = |&lane: &usize| {
             let activity = self.0[lane].activity.load(Relaxed);
             activity == ASLEEP || activity == u64::from(thread)
         };
-        self.starting_at(home).find(free).unwrap_or(home)
+        let lane = self.starting_at(first).find(free).unwrap_or(first);
+        LAST.set(lane);
+        lane
     }
 
     /// Adds a task, and says whether that woke the runner. Closed lanes hand the task back.
@@ -179,8 +199,9 @@ impl<T> Lanes<T> {
 
     /// The runner's next task, from its own lane or another's. With none, it is put to sleep.
     #[inline]
-    pub(super) fn next(&self, seat: Seat, waker: &Waker) -> Next<T> {
-        if self.depth(seat.lane) == 0
+    pub(super) fn next(&self, seat: Seat, waker: &Waker, may_steal: bool) -> Next<T> {
+        if may_steal
+            && self.depth(seat.lane) == 0
             && let Some(stolen) = self.steal(seat.lane)
         {
             return stolen;
@@ -266,7 +287,7 @@ impl<T> Lanes<T> {
     }
 
     /// Compares a lane with the last look at it, which `seen` remembers.
-    pub(super) fn examine(&self, lane: usize, seen: &mut Option<u64>) -> Health {
+    pub(super) fn examine(&self, lane: usize, seen: &mut Seen) -> Health {
         let mut state = self.0[lane].state.lock();
         state.collect();
         if state.tasks.len() > 0 {
@@ -276,8 +297,10 @@ impl<T> Lanes<T> {
         // A runner that has ended left nothing there.
         state.next_up.retain(|place| Arc::strong_count(place) > 1);
         let waiting = (state.tasks.len() > 0 && !state.fresh).then_some(state.tasks.turns);
-        let before = mem::replace(seen, waiting);
-        if waiting.is_some() && waiting == before {
+        let is_still = mem::replace(&mut seen.turns, waiting) == waiting && waiting.is_some();
+        seen.still = if is_still { seen.still + 1 } else { 0 };
+        let is_running = self.0[lane].activity.load(Relaxed) == RUNNING;
+        if seen.still >= if is_running { 1 } else { LOOKS_BEHIND_A_TASK } {
             state.generation += 1;
             state.fresh = true;
             state.waker = None;

@@ -10,7 +10,7 @@ use loom::thread;
 use quillon_mailbox::{Cursor, Discipline, Queue, Room, Until};
 
 use super::Turn;
-use super::lanes::{Health, Lanes, Next, Seat};
+use super::lanes::{Health, Lanes, Next, Seat, Seen};
 
 struct World {
     lanes: Lanes<Cursor<u8>>,
@@ -58,7 +58,7 @@ fn runner(world: &Arc<World>, seat: Seat) -> thread::JoinHandle<()> {
         block_on(poll_fn(|cx| {
             world.lanes.set_running(seat.lane, true);
             loop {
-                match world.lanes.next(seat, cx.waker()) {
+                match world.lanes.next(seat, cx.waker(), true) {
                     Next::Task(task) => world.turn(seat.lane, task),
                     Next::Plenty => {}
                     Next::Asleep => return Poll::Pending,
@@ -86,7 +86,7 @@ fn model(lanes: usize, examine: bool) {
             })
             .collect();
         world.tell(1);
-        let mut seen = None;
+        let mut seen = Seen::default();
         for _ in 0..if examine { 2 } else { 0 } {
             if let Health::Stalled(seat) = world.lanes.examine(0, &mut seen) {
                 runners.push(runner(&world, seat));

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use super::lanes::Health;
+use super::lanes::{Health, Seen};
 use super::{Scheduler, runner};
 
 const INTERVAL: Duration = Duration::from_millis(1);
@@ -55,7 +55,7 @@ pub(super) fn start(scheduler: &Arc<Scheduler>) -> std::io::Result<()> {
 
 fn watch(scheduler: &Arc<Scheduler>) {
     let monitor = &scheduler.monitor;
-    let mut seen = vec![None; scheduler.workers()];
+    let mut seen = vec![Seen::default(); scheduler.workers()];
     let mut delivered = 0;
     while !monitor.ended.load(Relaxed) {
         thread::sleep(INTERVAL);

@@ -1,39 +1,68 @@
 //! The tokio task that works through one lane.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use tokio::task::coop;
 
 use super::backlog::Turn;
 use super::give_way::{Deputy, use_up_budget};
-use super::lanes::{Next, Seat};
+use super::lanes::{Lanes, Next, Seat};
 use super::next_up::NextUp;
 use super::{Scheduler, Shift, Task};
+
+/// A shorter burst is over before a second worker would have made up for its cold cache.
+const WORTH_SHARING: Duration = Duration::from_micros(200);
+/// Reading another lane takes its cache line from its runner. So one that only naps between single
+/// messages looks once in this many naps, and one that never rests once in a few slices.
+const NAPS_BETWEEN_LOOKS: u32 = 2_048;
+const SLICE_IN_NAPS: u32 = NAPS_BETWEEN_LOOKS / 16;
 
 /// What a shift has if it is a runner's.
 pub(super) struct Post {
     pub(super) seat: Seat,
     pub(super) next_up: NextUp<Task>,
+    /// The work since it last slept that another core could have taken.
+    busy: Cell<Duration>,
+    until_look: Cell<u32>,
+    /// At the last look another runner slept, so a worker may be idle.
+    saw_sleeper: Cell<bool>,
+}
+
+impl Post {
+    #[inline]
+    fn may_one_be_idle(&self, lanes: &Lanes<Task>, naps: u32) -> bool {
+        let left = self.until_look.get().checked_sub(naps);
+        self.until_look.set(left.unwrap_or(NAPS_BETWEEN_LOOKS));
+        if left.is_none() {
+            self.saw_sleeper
+                .set(lanes.has_sleeper_besides(self.seat.lane));
+        }
+        self.saw_sleeper.get()
+    }
 }
 
 pub(super) fn spawn(scheduler: &Arc<Scheduler>, seat: Seat) {
-    let next_up = scheduler.lanes.next_up(seat.lane);
-    let mut shift = Shift::new(scheduler.clone(), Some(Post { seat, next_up }));
+    let post = Post {
+        seat,
+        next_up: scheduler.lanes.next_up(seat.lane),
+        busy: Cell::default(),
+        until_look: Cell::default(),
+        saw_sleeper: Cell::default(),
+    };
+    let mut shift = Shift::new(scheduler.clone(), Some(post));
     let mut deputy = Deputy::spawn(&scheduler.runtime);
     scheduler.runtime.spawn(async move {
         loop {
-            let lent = &mut shift;
-            if poll_fn(move |cx| lent.work(|| slice(lent, cx)))
-                .await
-                .is_break()
-            {
-                return;
+            let shift = &mut shift;
+            match poll_fn(move |cx| shift.work(|| slice(shift, cx))).await {
+                ControlFlow::Continue(one_may_be_idle) => deputy.give_way(one_may_be_idle).await,
+                ControlFlow::Break(()) => return,
             }
-            let one_may_be_idle = shift.scheduler.lanes.has_sleeper_besides(seat.lane);
-            deputy.give_way(one_may_be_idle).await;
         }
     });
 }
@@ -41,15 +70,17 @@ pub(super) fn spawn(scheduler: &Arc<Scheduler>, seat: Seat) {
 /// Runs tasks until the lane is empty (`Pending`), time is up (`Continue`) or the seat is lost.
 /// Nothing is next up when it returns.
 #[inline]
-fn slice(shift: &Shift, cx: &mut Context<'_>) -> Poll<ControlFlow<()>> {
+fn slice(shift: &Shift, cx: &mut Context<'_>) -> Poll<ControlFlow<(), bool>> {
     let scheduler = &*shift.scheduler;
     let lanes = &scheduler.lanes;
-    let Post { seat, next_up } = shift.post.as_ref().expect("a runner has a post");
+    let post @ Post { seat, next_up, .. } = shift.post.as_ref().expect("a runner has a post");
     lanes.set_running(seat.lane, true);
+    // One that finds its lane empty at once was woken to steal.
+    let mut may_steal = true;
     loop {
         let next = match next_up.take() {
             Some(task) => Next::Task(task),
-            None => lanes.next(*seat, cx.waker()),
+            None => lanes.next(*seat, cx.waker(), may_steal),
         };
         let spent = match next {
             Next::Task(task) => {
@@ -59,23 +90,26 @@ fn slice(shift: &Shift, cx: &mut Context<'_>) -> Poll<ControlFlow<()>> {
                 // The lane's actors share this task's tokio budget. One that always came after it
                 // was used up would never get past a timer, a socket or a channel.
                 if shift.spend() && coop::has_budget_remaining() {
+                    may_steal = shift.is_timed();
                     continue;
                 }
                 if let Some(task) = next_up.take() {
                     scheduler.push(seat.lane, task, Turn::First);
                 }
+                post.busy.update(|busy| busy + shift.worth_sharing());
                 true
             }
             Next::Plenty => false,
             Next::Asleep => {
-                if lanes.has_sleeper_besides(seat.lane) {
+                post.busy.take();
+                if post.may_one_be_idle(lanes, 1) {
                     use_up_budget(cx);
                 }
                 return Poll::Pending;
             }
             Next::Dismissed => return Poll::Ready(ControlFlow::Break(())),
         };
-        if lanes.recruit(seat.lane) {
+        if (!spent || post.busy.get() >= WORTH_SHARING) && lanes.recruit(seat.lane) {
             // tokio keeps a task that was just woken for this thread alone. Requeueing ourselves
             // lets it start, and has another worker woken to take one of us.
             lanes.set_running(seat.lane, false);
@@ -84,7 +118,8 @@ fn slice(shift: &Shift, cx: &mut Context<'_>) -> Poll<ControlFlow<()>> {
         }
         if spent {
             lanes.set_running(seat.lane, false);
-            return Poll::Ready(ControlFlow::Continue(()));
+            let one_may_be_idle = post.may_one_be_idle(lanes, SLICE_IN_NAPS);
+            return Poll::Ready(ControlFlow::Continue(one_may_be_idle));
         }
     }
 }

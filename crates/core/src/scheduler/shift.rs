@@ -14,8 +14,11 @@ use crate::envelope::Ticket;
 const SLICE: Duration = Duration::from_micros(50);
 /// A lone message and its turn take fewer steps than this, and so never read the clock.
 const FREE_STEPS: u32 = 3;
-/// The clock is read at growing intervals, up to this many steps: the quicker the steps, the sooner.
+/// The clock is read at least once in this many steps.
 const LONGEST_STRIDE: u32 = 64;
+
+/// About what a step costs extra if another core has touched its mailbox.
+const MOVING_A_STEP: Duration = Duration::from_nanos(15);
 
 /// Why the running actor's future is pending.
 #[derive(Clone, Copy)]
@@ -31,8 +34,10 @@ pub(crate) struct Shift {
     pub(super) post: Option<Post>,
     pub(crate) meter: Arc<Meter>,
     pub(crate) wait: Cell<Wait>,
+    /// Those that this slice has been granted.
+    steps: Cell<u32>,
     steps_left: Cell<u32>,
-    stride: Cell<u32>,
+
     slice: Cell<Slice>,
     orphans: RefCell<Vec<Orphan>>,
     /// The sender of the last message, on its way to the mailbox of an actor that goes idle.
@@ -44,7 +49,7 @@ pub(crate) struct Shift {
 enum Slice {
     Untimed,
     Since(Instant),
-    Over,
+    Over(Duration),
 }
 
 impl Shift {
@@ -54,9 +59,10 @@ impl Shift {
             scheduler,
             post,
             wait: Cell::new(Wait::Wake),
+            steps: Cell::new(0),
             steps_left: Cell::new(0),
-            stride: Cell::new(0),
-            slice: Cell::new(Slice::Over),
+
+            slice: Cell::new(Slice::Untimed),
             orphans: RefCell::default(),
             last_sender: Cell::default(),
             last_ask: LastAsk::default(),
@@ -67,7 +73,7 @@ impl Shift {
     #[inline]
     pub(super) fn work<R>(&self, f: impl FnOnce() -> R) -> R {
         self.steps_left.set(FREE_STEPS);
-        self.stride.set(1);
+
         self.slice.set(Slice::Untimed);
         let result = current::in_shift(self, f);
         self.last_ask.forget();
@@ -82,7 +88,7 @@ impl Shift {
     /// Gives a task to this runner.
     #[inline(always)]
     pub(crate) fn schedule(&self, mut task: Task, turn: Turn) {
-        let Post { seat, next_up } = self.post.as_ref().expect("it is a runner");
+        let Post { seat, next_up, .. } = self.post.as_ref().expect("it is a runner");
         if self.scheduler.lanes.depth(seat.lane) == 0 {
             let Err(refused) = next_up.put(task) else {
                 return;
@@ -90,6 +96,23 @@ impl Shift {
             task = refused;
         }
         self.scheduler.push(seat.lane, task, turn);
+    }
+
+    /// Whether this slice has had more than a lone message.
+    #[inline]
+    pub(super) fn is_timed(&self) -> bool {
+        !matches!(self.slice.get(), Slice::Untimed)
+    }
+
+    /// How much of this slice another core could have saved: its time, less what it would have cost
+    /// to move its messages there. One that tokio's budget cut short counts as whole.
+    pub(super) fn worth_sharing(&self) -> Duration {
+        match self.slice.get() {
+            Slice::Over(spent) => spent
+                .saturating_sub(MOVING_A_STEP * self.steps.get())
+                .max(spent / 16),
+            _ => SLICE,
+        }
     }
 
     /// Counts a step: a message or a turn. False once the slice is over.
@@ -117,25 +140,27 @@ impl Shift {
     #[cold]
     fn look_at_the_clock(&self) -> bool {
         self.settle_orphans();
-        let growth = match self.slice.get() {
+        let stride = match self.slice.get() {
             Slice::Untimed => {
                 self.slice.set(Slice::Since(Instant::now()));
+                self.steps.set(0);
                 1
             }
             Slice::Since(start) => match start.elapsed() {
-                spent if spent < SLICE / 16 => 8,
-                spent if spent < SLICE => 2,
-                _ => 0,
+                // As many as take a quarter of a slice, at the pace so far.
+                spent if spent < SLICE => {
+                    self.steps.get().saturating_mul((SLICE / 4).subsec_nanos())
+                        / spent.subsec_nanos().max(1)
+                }
+                spent => {
+                    self.slice.set(Slice::Over(spent));
+                    return false;
+                }
             },
-            Slice::Over => 0,
+            Slice::Over(_) => return false,
         };
-        if growth == 0 {
-            self.slice.set(Slice::Over);
-            return false;
-        }
-        self.stride
-            .set((self.stride.get() * growth).min(LONGEST_STRIDE));
-        self.steps_left.set(self.stride.get());
+        self.steps_left.set(stride.clamp(1, LONGEST_STRIDE));
+        self.steps.update(|steps| steps + self.steps_left.get());
         true
     }
 

@@ -96,6 +96,7 @@ impl<T, C> Queue<T, C> {
                 rest.usage.note(ordered.in_order.len(), cursor);
                 Ok(ordered.in_order.pop_front().map(take))
             }
+            Kind::Ordered(ordered) if ordered.is_empty() => Ok(state.run_dry(cursor)),
             Kind::Ordered(_) => Err(Slow),
         }
     }
