@@ -13,7 +13,7 @@ mod frameworks;
 mod rows;
 mod workloads;
 
-use std::{num::NonZeroUsize, panic, process, thread, time::Duration};
+use std::{num::NonZeroUsize, panic, process};
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -37,9 +37,6 @@ struct Args {
     /// Use a tenth of the workload's own size.
     #[arg(long, conflicts_with = "size")]
     quick: bool,
-    /// Fail after this many seconds.
-    #[arg(long)]
-    timeout: Option<u64>,
 }
 
 fn main() -> Result<()> {
@@ -66,13 +63,9 @@ fn main() -> Result<()> {
             )
         })?;
 
+    // No thread is started here, not even a watchdog: glibc's allocator is quicker in a process
+    // that has never had a second one, and actix on one arbiter is owed that.
     exit_on_panic();
-    if let Some(seconds) = args.timeout {
-        thread::spawn(move || {
-            thread::sleep(Duration::from_secs(seconds));
-            panic!("no result after {seconds} s");
-        });
-    }
     let own_size = if args.quick { row.size / 10 } else { row.size };
     let value = (arm.measure)(Params {
         workers: args.workers.get(),

@@ -123,7 +123,10 @@ pub(crate) fn all() -> Vec<Row> {
             arm!("kameo", Kameo, telling::bounded),
             arm!("quillon", Quillon, telling::bounded),
         ]),
-        row("ask", "ns", 200_000, every_framework!(asking::ask)),
+        row("ask", "ns", 200_000, every_framework!(asking::ask, Arm {
+            name: "two-task-switches",
+            measure: |params| on_tokio(1, asking::two_switches(params.size)),
+        })),
         row("ask-between-actors", "ns", 200_000, every_framework!(asking::ask_between_actors)),
         row("ping-pong", "ns", 1_000_000, every_framework!(relaying::ping_pong)),
         row("ring", "ns", 1_000_000, every_framework!(relaying::ring)),

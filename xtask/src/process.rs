@@ -3,10 +3,12 @@
 use std::{
     env,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Output, Stdio},
+    time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use wait_timeout::ChildExt;
 
 /// The workspace's folder.
 pub fn root() -> PathBuf {
@@ -58,6 +60,26 @@ pub fn output(command: &mut Command) -> Result<String> {
     let output = command
         .output()
         .with_context(|| format!("cannot run `{line}`"))?;
+    printed(&line, output)
+}
+
+/// Like [`output`], for a command that prints little and may hang.
+pub fn output_within(limit: Duration, command: &mut Command) -> Result<String> {
+    let line = describe(command);
+    let child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
+    let mut child = child.with_context(|| format!("cannot run `{line}`"))?;
+    if child.wait_timeout(limit)?.is_none() {
+        child.kill()?;
+        child.wait()?;
+        bail!("`{line}` gave no result in {limit:?}");
+    }
+    printed(&line, child.wait_with_output()?)
+}
+
+fn printed(line: &str, output: Output) -> Result<String> {
     ensure!(
         output.status.success(),
         "`{line}` failed ({})\n{}",

@@ -1,6 +1,11 @@
 //! Request and reply, in nanoseconds for each round trip.
 
-use std::time::Instant;
+use std::{
+    future::poll_fn,
+    sync::{Arc, OnceLock},
+    task::{Poll, Waker},
+    time::Instant,
+};
 
 use futures::FutureExt;
 
@@ -32,4 +37,28 @@ async fn ask_repeatedly<F: Framework>(actor: F::Ref<Counter>, times: u64) -> u64
         sum += F::ask::<Counter>(&actor).await;
     }
     sum
+}
+
+/// Two tasks that do nothing but wake each other: what any ask from a task costs at the least.
+pub(crate) async fn two_switches(size: u64) -> f64 {
+    let asker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+    let partner = Arc::new(OnceLock::<Waker>::new());
+    let known = partner.clone();
+    tokio::spawn(poll_fn(move |cx| {
+        known.get_or_init(|| cx.waker().clone());
+        asker.wake_by_ref();
+        Poll::<()>::Pending
+    }));
+    let (start, mut rounds) = (Instant::now(), 0);
+    poll_fn(|_| {
+        if rounds == size {
+            return Poll::Ready(nanos_each(start, size));
+        }
+        if let Some(partner) = partner.get() {
+            rounds += 1;
+            partner.wake_by_ref();
+        }
+        Poll::Pending
+    })
+    .await
 }

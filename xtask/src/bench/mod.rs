@@ -10,13 +10,13 @@ use std::{
     num::NonZeroUsize,
     path::{Path, PathBuf},
     process::Command,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
 
 use self::results::Measurement;
-use crate::process::{self, cargo, output};
+use crate::process::{self, cargo, output, output_within};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -108,15 +108,18 @@ fn select<'a>(list: &'a str, options: &Options) -> Result<Vec<Workload<'a>>> {
     Ok(workloads)
 }
 
+const LONGEST_RUN: Duration = Duration::from_secs(120);
+
 fn measure(program: &Path, workload: &Workload, options: &Options) -> Result<Vec<Measurement>> {
     let arms = &workload.arms;
     let mut samples = vec![Vec::new(); arms.len()];
     for round in 0..usize::from(options.rounds) {
         // Each round opens with a different arm, so that no arm always has the same place.
         for index in (0..arms.len()).map(|turn| (round + turn) % arms.len()) {
-            let figure = output(
+            let figure = output_within(
+                LONGEST_RUN,
                 Command::new(program)
-                    .args([workload.name, arms[index], "--timeout=120"])
+                    .args([workload.name, arms[index]])
                     .arg(format!("--workers={}", options.workers))
                     .args(options.quick.then_some("--quick")),
             )?;
