@@ -12,11 +12,11 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use parking_lot::MutexGuard;
 use quillon_core::Reason;
-use quillon_core::remote::{Congestion, Mail, Pass, Placement};
+use quillon_core::remote::{Congestion, Mail, Pass, Placement, congestion_at};
 use tokio::time::Instant;
 
 use super::{Family, Hosting, State};
-use crate::transport::{Destination, Link, congestion_at};
+use crate::transport::{Destination, Link};
 
 pub(super) struct Waiting {
     id: CompactString,

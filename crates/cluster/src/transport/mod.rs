@@ -27,7 +27,7 @@ pub(crate) use cargo::Destination;
 pub(crate) use link::Link;
 pub(crate) use pump::Connection;
 pub(crate) use refs::import;
-pub(crate) use room::{Gate, congestion_at};
+pub(crate) use room::Gate;
 use window::Inbox;
 
 /// Beyond `ack-timeout`, how long a link to a former member is kept.

@@ -65,7 +65,7 @@ impl Relay for Remote {
 
     fn congestion(&self) -> Option<Congestion> {
         match &self.follower {
-            Some(follower) => super::congestion_at(follower),
+            Some(follower) => remote::congestion_at(follower),
             None => self.link.congestion(|| self.locator.path.clone()),
         }
     }

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
-use quillon_core::remote::Congestion;
-use quillon_core::{ActorPath, AnyRef, SendFailure};
+use quillon_core::remote::{Congestion, congestion_at};
+use quillon_core::{ActorPath, AnyRef};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -48,18 +48,6 @@ pub(super) struct Room {
     crowds: HashMap<String, (Instant, Gate)>,
     /// This node's actors that the peer is being told of.
     reported: HashSet<AnyRef>,
-}
-
-/// The wait that a `send` to `actor` would have on this node.
-pub(crate) fn congestion_at(actor: &AnyRef) -> Option<Congestion> {
-    let Err(SendFailure::Full) = actor.try_reserve() else {
-        return None;
-    };
-    let actor = actor.clone();
-    // The sender has a deadline of its own.
-    Some(Box::pin(async move {
-        while let Err(SendFailure::TimedOut) = actor.reserve().await {}
-    }))
 }
 
 fn crowd_at(actor: &AnyRef) -> Option<Congestion> {

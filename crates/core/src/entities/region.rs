@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use percent_encoding::percent_decode_str;
 
 use crate::cell::Family;
-use crate::remote::{Congestion, Mail, Pass, Placement, Relay};
+use crate::remote::{Congestion, Mail, Pass, Placement, Relay, congestion_at};
 use crate::{ActorPath, ActorSystem, AnyRef, Reason};
 
 pub(super) const PREFIX: &str = "entity-";
@@ -64,7 +64,11 @@ impl Region {
 
     /// Tells that entity.
     pub fn deliver(&self, id: &str, pass: &Pass, mail: Mail) {
-        match self.start(id, pass) {
+        self.deliver_with(id, Some(pass), mail);
+    }
+
+    fn deliver_with(&self, id: &str, pass: Option<&Pass>, mail: Mail) {
+        match self.find_or_start(id, pass) {
             Some(entity) => mail.post(&entity),
             None => mail.lose(&self.system, &self.path_of(id), Reason::Stopped),
         }
@@ -153,18 +157,26 @@ impl Relay for Follower {
     }
 }
 
-/// In a cluster, mail for a singleton goes past its proxy's mailbox, so that senders can be held
-/// back. The placement follows the proxy by a moment.
+/// Mail for a singleton goes past its proxy's mailbox, so that senders can be held back. What it
+/// holds follows the proxy by a moment.
 #[derive(Default)]
-pub(super) struct Bypass(pub(super) OnceLock<Arc<dyn Placement>>);
+pub(super) struct Bypass(pub(super) OnceLock<Arc<Placed>>);
 
 impl Relay for Bypass {
     fn send(&self, mail: Mail) {
-        self.0.wait().send("", mail);
+        let Placed { region, placement } = &**self.0.wait();
+        match placement {
+            Some(placement) => placement.send("", mail),
+            None => region.deliver_with("", None, mail),
+        }
     }
 
     fn congestion(&self) -> Option<Congestion> {
-        self.0.get()?.congestion("")
+        let Placed { region, placement } = &**self.0.get()?;
+        match placement {
+            Some(placement) => placement.congestion(""),
+            None => congestion_at(&region.find_or_start("", None)?),
+        }
     }
 
     fn is_proxy(&self) -> bool {

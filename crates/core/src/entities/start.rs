@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::convert::Infallible;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,14 +47,14 @@ impl Actor for Parent {
     }
 }
 
-/// A singleton's parent, which is on every node and passes messages to the one instance.
-struct Proxy<M>(Entities<M>);
+/// A singleton's parent, which is on every node. Its mail takes the [`Bypass`].
+struct Proxy<M>(PhantomData<M>);
 
 impl<M: Send + 'static> Actor for Proxy<M> {
     type Message = M;
 
     async fn handle(&mut self, message: M, ctx: &mut Context<Self>) -> ActorResult {
-        self.0.post("", ctx.pass_on(message));
+        ctx.unhandled(message);
         Ok(())
     }
 }
@@ -75,7 +76,7 @@ impl ActorSystem {
         options: SpawnOptions<A::Message>,
         factory: impl Fn(&str) -> A + Send + Sync + 'static,
     ) -> Result<Entities<A::Message>, SpawnError> {
-        let started = self.start_family(name.as_ref(), false, options, factory, |_| Parent)?;
+        let started = self.start_family(name.as_ref(), false, options, factory, || Parent)?;
         Ok(started.1)
     }
 
@@ -114,7 +115,8 @@ impl ActorSystem {
         let (options, factory) = (options.passivate_after(Duration::ZERO), move |_: &str| {
             factory()
         });
-        let (proxy, family) = self.start_family(name.as_ref(), true, options, factory, Proxy)?;
+        let (proxy, family) =
+            self.start_family(name.as_ref(), true, options, factory, || Proxy(PhantomData))?;
         if family.placed.placement.is_none() {
             family.locate("");
         }
@@ -128,7 +130,7 @@ impl ActorSystem {
         is_singleton: bool,
         options: SpawnOptions<A::Message>,
         factory: impl Fn(&str) -> A + Send + Sync + 'static,
-        new_parent: fn(Entities<A::Message>) -> P,
+        new_parent: fn() -> P,
     ) -> Result<(ActorRef<P::Message>, Entities<A::Message>), SpawnError> {
         let child = if is_singleton { SINGLETON } else { PREFIX };
         crate::spawn::check_entity::<A>(self, name, child, &options)?;
@@ -140,7 +142,7 @@ impl ActorSystem {
                 problem: UNREGISTERED,
             });
         }
-        let bypass = (is_singleton && remoting.is_some()).then(Arc::<Bypass>::default);
+        let bypass = is_singleton.then(Arc::<Bypass>::default);
         let relayed = bypass.clone().map(|bypass| SpawnOptions {
             relay: Some(bypass),
             ..SpawnOptions::new()
@@ -198,20 +200,20 @@ impl ActorSystem {
             stand_in: |system, path, relay| stand_in::<A::Message>(system, path, relay).erase(),
         };
         let placement = remoting.map(|it| it.spread(region.clone()));
-        if let Some((bypass, placement)) = bypass.zip(placement.clone()) {
-            bypass.0.get_or_init(|| placement);
-        }
         let placed = Arc::new(Placed { region, placement });
         family.region.get_or_init(|| placed.clone());
+        if let Some(bypass) = bypass {
+            bypass.0.get_or_init(|| placed.clone());
+        }
         let entities = Entities {
             parent: parent.erase(),
             running,
             placed,
         };
-        let handle = entities.clone();
+
         let factory = Plain(move || {
             let _factory = &owned;
-            new_parent(handle.clone())
+            new_parent()
         });
         parent.0.node.schedule(crate::life::task(factory, ctx));
         Ok((parent, entities))

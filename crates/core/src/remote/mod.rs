@@ -19,7 +19,7 @@ use crate::{ActorSystem, AnyRef};
 pub use locator::Locator;
 pub use mail::{Arrival, Mail};
 pub(crate) use stand_in::stand_in;
-pub use stand_in::{Congestion, Relay, end};
+pub use stand_in::{Congestion, Relay, congestion_at, end};
 pub use tenure::{Admission, Pass, Tenure};
 pub(crate) use transit::writing_refs;
 pub use transit::{Answerer, Asker, Written, reading_stored};

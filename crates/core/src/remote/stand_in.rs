@@ -7,10 +7,22 @@ use futures::future::BoxFuture;
 
 use super::{Locator, Mail};
 use crate::cell::{Cell, Family, Node, Rules, signal};
-use crate::{ActorPath, ActorRef, ActorSystem, AnyRef};
+use crate::{ActorPath, ActorRef, ActorSystem, AnyRef, SendFailure};
 
 /// Ends when a sender that was held back may send one message.
 pub type Congestion = BoxFuture<'static, ()>;
+
+/// The wait that a `send` to `actor` would have on this node.
+pub fn congestion_at(actor: &AnyRef) -> Option<Congestion> {
+    let Err(SendFailure::Full) = actor.try_reserve() else {
+        return None;
+    };
+    let actor = actor.clone();
+    // The sender has a deadline of its own.
+    Some(Box::pin(async move {
+        while let Err(SendFailure::TimedOut) = actor.reserve().await {}
+    }))
+}
 
 /// Where a stand-in's messages go.
 pub trait Relay: Send + Sync + 'static {

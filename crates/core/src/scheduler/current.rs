@@ -67,7 +67,7 @@ pub(super) fn in_shift<R>(shift: &Shift, f: impl FnOnce() -> R) -> R {
 
 #[inline(always)]
 pub(crate) fn actor<R>(f: impl FnOnce(&dyn Running) -> R) -> Option<R> {
-    borrow(&ACTOR, |actor| actor.map(|actor| f(actor)))
+    borrow(&ACTOR, |actor| Some(f(actor?)))
 }
 
 #[inline(always)]

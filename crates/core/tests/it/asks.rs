@@ -151,3 +151,87 @@ async fn a_thread_with_no_runtime_can_ask_and_time_out() {
     let (answered, unanswered) = asker.join().unwrap();
     assert!(answered.is_ok() && unanswered.unwrap_err().is_timeout());
 }
+
+/// Awaits whatever it is given, as its own work.
+struct Host;
+
+impl Actor for Host {
+    type Message = futures::future::BoxFuture<'static, ()>;
+
+    async fn handle(&mut self, job: Self::Message, _: &mut Context<Self>) -> ActorResult {
+        job.await;
+        Ok(())
+    }
+}
+
+async fn within_an_actor<T: Send + 'static>(
+    system: &ActorSystem,
+    job: impl Future<Output = T> + Send + 'static,
+) -> T {
+    let host = system.spawn_anonymous(|| Host).unwrap();
+    let ask = host.ask(|reply: Reply<T>| Box::pin(async { reply.send(job.await) }));
+    ask.timeout(HOUR).await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_actors_ask_wakes_whoever_polled_it_last() {
+    let (system, _) = start();
+    let (target, gate) = held(&system, &Puppet::default(), "target", plain()).await;
+    let begun = Instant::now();
+    let answers = within_an_actor(&system, async move {
+        let (mut away, mut back) = (target.ask(Do::Count), target.ask(Do::Count));
+        assert!(futures::poll!(&mut away).is_pending());
+        let away = tokio::spawn(away);
+        assert!(futures::FutureExt::now_or_never(&mut back).is_none());
+        gate.open();
+        (back.await.unwrap(), away.await.unwrap().unwrap())
+    });
+    assert_eq!((answers.await, begun.elapsed()), ((0, 0), Duration::ZERO));
+}
+
+#[tokio::test(start_paused = true)]
+async fn asks_in_a_row_each_have_their_own_asker_target_and_type() {
+    let (system, _) = start();
+    let [a, b] = ["a", "b"].map(|name| Puppet::default().spawn(&system, name, plain()));
+    for _ in 0..2 {
+        let (a, b) = (a.clone(), b.clone());
+        let job = async move {
+            let sender =
+                |reply: Reply<_>| Do::run(move |_, ctx| reply.clone().send(ctx.sender().cloned()));
+            assert_eq!(a.ask(Do::Count).await.unwrap(), 0);
+            let error = b.ask(|_: Reply<u8>| Do::Unstash).await.unwrap_err();
+            assert!(
+                error.to_string().contains("asked quillon://test/user/b"),
+                "{error}"
+            );
+            a.ask(Do::Count).await.unwrap();
+            (a.ask(sender).await.unwrap().unwrap(), error.to_string())
+        };
+        let (asker, error) = within_an_actor(&system, job).await;
+        assert!(error.contains(asker.as_str()), "{asker}: {error}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn an_actor_is_answered_from_a_plain_thread_a_blocking_actor_and_another_system() {
+    let ((system, _), (other, _)) = (start(), start());
+    let targets = [
+        Puppet::default().spawn(&system, "blocking", plain().blocking()),
+        Puppet::default().spawn(&other, "foreign", plain()),
+    ];
+    let from_a_thread = |reply: Reply<usize>| {
+        Do::run(move |_, _| {
+            let reply = reply.clone();
+            std::thread::spawn(move || reply.send(1));
+        })
+    };
+    let job = async move {
+        let mut sum = 0;
+        for target in targets.iter().cycle().take(500) {
+            sum += target.ask(Do::Count).timeout(HOUR).await.unwrap();
+            sum += target.ask(from_a_thread).timeout(HOUR).await.unwrap();
+        }
+        sum
+    };
+    assert_eq!(within_an_actor(&system, job).await, 500);
+}

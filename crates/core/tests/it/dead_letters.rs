@@ -221,3 +221,21 @@ fn ids_rise_strictly_and_carry_the_time() {
     let millisecond = seconds as i64 * 1_000 + i64::from(nanos / 1_000_000);
     assert!((before..=jiff::Timestamp::now().as_millisecond()).contains(&millisecond));
 }
+
+#[test]
+fn ids_are_version_7_and_rise_and_tell_the_time() {
+    let now = || jiff::Timestamp::now().as_millisecond() as u64;
+    let (before, ids) = (
+        now(),
+        Vec::from_iter((0..50_000).map(|_| DeadLetter::next_id())),
+    );
+    let after = now();
+    assert!(ids.is_sorted_by(|earlier, later| earlier < later));
+    for id in ids {
+        assert_eq!(
+            (id.get_version_num(), id.get_variant()),
+            (7, uuid::Variant::RFC4122)
+        );
+        assert!((before..=after).contains(&((id.as_u128() >> 80) as u64)));
+    }
+}

@@ -88,6 +88,23 @@ async fn an_actor_woken_by_a_task_that_then_hogs_its_worker_still_runs() {
     hog.await.unwrap();
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 3)]
+async fn a_handler_that_blocks_on_and_on_holds_up_none_of_the_actors_that_it_tells() {
+    let (system, _) = start();
+    let [blocker, other] = ["a", "b"].map(|name| Puppet::default().spawn(&system, name, plain()));
+    blocker.tell(Do::run(move |_, _| {
+        for _ in 0..3 {
+            let (done, wait) = std::sync::mpsc::channel();
+            other.tell(Do::run(move |_, _| done.send(7).unwrap()));
+            assert_eq!(wait.recv(), Ok(7));
+            // Long enough for all else to fall asleep.
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }));
+    blocker.ask(Do::Count).timeout(HOUR).await.unwrap();
+    assert_eq!(blocker.erase().restarts(), 0);
+}
+
 /// Once past the gate, uses this many tokio resources that are ready, and replies.
 struct Spender(u64);
 

@@ -270,3 +270,26 @@ async fn code_beats_a_deployment_field_by_field() {
     settle().await;
     assert_eq!(puppet.noted.all(), [3]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_send_to_a_singleton_waits_for_room_in_the_mailbox_of_its_instance() {
+    let ((system, sink), puppet, gate) = (start(), Puppet::default(), Gate::new());
+    let (options, template) = (plain().mailbox(Mailbox::bounded(2)), puppet.clone());
+    let proxy = system
+        .singleton_with("one", options, move || template.clone())
+        .unwrap();
+    proxy.tell(Do::Wait(gate.clone()));
+    let sender = proxy.clone();
+    let sending = tokio::spawn(async move {
+        for number in 0..100 {
+            sender.send(Do::Note(number)).await.unwrap();
+        }
+    });
+    settle().await;
+    assert!(!sending.is_finished() && proxy.try_tell(Do::Note(100)).is_err());
+    gate.open();
+    sending.await.unwrap();
+    settle().await;
+    assert_eq!(puppet.noted.all(), Vec::from_iter(0..100));
+    assert!(sink.letters.all().is_empty());
+}
