@@ -83,8 +83,8 @@ pub(super) struct Seat {
 #[must_use]
 pub(super) enum Next<T> {
     Task(T),
-    /// Several tasks were stolen into the lane: worth sharing further.
-    Plenty,
+    /// Tasks were stolen into the lane. That may have woken it unseen, so rouse the monitor.
+    Stolen,
     Asleep,
     /// The runner was replaced, or the lanes are closed.
     Dismissed,
@@ -241,25 +241,23 @@ impl<T> Lanes<T> {
     fn steal_from(&self, victim: usize, thief: usize) -> Option<Next<T>> {
         let loot = {
             let mut state = self.0[victim].state.lock();
-            let mut half = state.tasks.take_half();
-            let (first, more) = (half.next(), Vec::from_iter(half));
+            let half = Vec::from_iter(state.tasks.take_half());
             self.0[victim].depth.store(state.tasks.len(), Relaxed);
-            if more.is_empty() {
-                return first.map(Next::Task);
-            }
-            first.into_iter().chain(more)
+            Some(half).filter(|half| !half.is_empty())?
         };
+        // Even a lone task goes through the lane, so that the monitor knows its runner to be at work.
         let lane = &self.0[thief];
         let mut state = lane.state.lock();
         if state.closed {
             drop(state);
             return Some(Next::Dismissed);
         }
-        loot.for_each(|task| state.tasks.push(task, Turn::Last));
+        loot.into_iter()
+            .for_each(|task| state.tasks.push(task, Turn::Last));
         lane.depth.store(state.tasks.len(), Relaxed);
         // The thief may have been replaced meanwhile, by a runner that has since gone to sleep.
         state.wake();
-        Some(Next::Plenty)
+        Some(Next::Stolen)
     }
 
     /// Whether another lane's runner sleeps, so that a worker may be idle.

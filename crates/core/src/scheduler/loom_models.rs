@@ -60,7 +60,7 @@ fn runner(world: &Arc<World>, seat: Seat) -> thread::JoinHandle<()> {
             loop {
                 match world.lanes.next(seat, cx.waker(), true) {
                     Next::Task(task) => world.turn(seat.lane, task),
-                    Next::Plenty => {}
+                    Next::Stolen => {}
                     Next::Asleep => return Poll::Pending,
                     Next::Dismissed => return Poll::Ready(()),
                 }

@@ -99,7 +99,10 @@ fn slice(shift: &Shift, cx: &mut Context<'_>) -> Poll<ControlFlow<(), bool>> {
                 post.busy.update(|busy| busy + shift.worth_sharing());
                 true
             }
-            Next::Plenty => false,
+            Next::Stolen => {
+                scheduler.monitor.rouse();
+                false
+            }
             Next::Asleep => {
                 post.busy.take();
                 if post.may_one_be_idle(lanes, 1) {
