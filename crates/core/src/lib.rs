@@ -55,7 +55,9 @@ pub use quillon_shutdown::{
     CoordinatedShutdown, FailureCause, PhaseOptions, ShutdownError, ShutdownOptions,
     ShutdownReason, ShutdownReport, TaskContext, TaskFailure, TaskResult, phase,
 };
-pub use refs::{ActorRef, AnyRef, Permit, Recipient, Selection, SendError, SendFailure, Status};
+pub use refs::{
+    ActorRef, ActorStatus, AnyRef, Permit, Recipient, Selection, SendError, SendFailure,
+};
 pub use router::{Router, Routing};
 pub use schedule::{Scheduled, Scheduler};
 pub use scheduler::Histogram;

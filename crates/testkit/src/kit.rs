@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use quillon_core::{ActorSystem, AnyRef, DeadLetter, Reason, SpawnError, Status, SystemOptions};
+use quillon_core::{
+    ActorStatus, ActorSystem, AnyRef, DeadLetter, Reason, SpawnError, SystemOptions,
+};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::inbox::PATIENCE;
@@ -183,7 +185,9 @@ impl TestKit {
     /// for it.
     #[track_caller]
     pub fn settle(&self) -> impl Future<Output = ()> {
-        self.expect_nobody("are still busy", |actor| actor.status() != Status::Idle)
+        self.expect_nobody("are still busy", |actor| {
+            actor.status() != ActorStatus::Idle
+        })
     }
 
     /// Waits until no actors are left but probes, those that were there before the kit, and those

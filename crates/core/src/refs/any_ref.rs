@@ -26,7 +26,7 @@ pub struct AnyRef(pub(crate) Arc<dyn AnyCell>);
 /// What an actor is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Status {
+pub enum ActorStatus {
     /// Waiting for mail.
     Idle,
     /// Starting, handling, restarting, or about to.
@@ -108,12 +108,12 @@ impl AnyRef {
     }
 
     /// What it is doing at this moment.
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> ActorStatus {
         match () {
-            _ if self.is_terminated() => Status::Terminated,
-            _ if self.0.is_closed() => Status::Stopping,
-            _ if self.0.is_idle() => Status::Idle,
-            _ => Status::Busy,
+            _ if self.is_terminated() => ActorStatus::Terminated,
+            _ if self.0.is_closed() => ActorStatus::Stopping,
+            _ if self.0.is_idle() => ActorStatus::Idle,
+            _ => ActorStatus::Busy,
         }
     }
 

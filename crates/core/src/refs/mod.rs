@@ -9,7 +9,7 @@ mod selection;
 mod send_error;
 
 pub use actor_ref::ActorRef;
-pub use any_ref::{AnyRef, Status};
+pub use any_ref::{ActorStatus, AnyRef};
 pub(crate) use parcel::Parcel;
 pub use permit::Permit;
 pub use recipient::Recipient;

@@ -230,3 +230,31 @@ fn a_very_deep_tree_stops_and_is_freed_without_recursion() {
         assert_eq!(system.stats().terminated, 5_002);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_can_see_its_senders_ref_and_the_size_of_its_stash() {
+    let (system, _) = start();
+    let [from, to] = ["from", "to"].map(|name| Puppet::default().spawn(&system, name, plain()));
+    (0..3).for_each(|number| to.tell(Do::Stash(number)));
+    let look = |reply: Reply<_>| {
+        let look = Do::run(move |_, ctx| reply.clone().send((ctx.sender_ref(), ctx.stash_len())));
+        Do::run(move |_, _| to.tell(look.clone()))
+    };
+    assert_eq!(from.ask(look).await.unwrap(), (Some(from.erase()), 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fallible_factory_is_supervised_as_its_options_say() {
+    let ((system, _), mut attempts) = (start(), 0);
+    let options = plain().mailbox(Mailbox::bounded(5));
+    let factory = move || {
+        attempts += 1;
+        std::future::ready((attempts == 3).then(Puppet::default).ok_or(Bad(attempts)))
+    };
+    let actor = system
+        .spawn_try_with("third-time", options, factory)
+        .unwrap();
+    assert_eq!(actor.ask(Do::Count).await.unwrap(), 0);
+    let actor = actor.erase();
+    assert_eq!((actor.restarts(), actor.mailbox_capacity()), (2, Some(5)));
+}
