@@ -57,7 +57,7 @@ impl Deputy {
     }
 
     /// Lets the tasks that wait for this thread run. Timers and sockets are mostly left to the idle
-    /// worker, if there may be one.
+    /// worker, if there may be one; the monitor wakes that if this thread takes too long.
     pub(super) async fn give_way(&mut self, one_may_be_idle: bool) {
         self.yields = (self.yields + 1) % FULL_YIELD;
         if !one_may_be_idle || self.yields == 0 {

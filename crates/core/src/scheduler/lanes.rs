@@ -209,6 +209,9 @@ impl<T> Lanes<T> {
         let lane = &self.0[seat.lane];
         let mut state = lane.state.lock();
         if state.generation != seat.generation {
+            // This runner has marked the lane since it was replaced.
+            lane.activity
+                .store(if state.asleep { ASLEEP } else { RUNNING }, Relaxed);
             return Next::Dismissed;
         }
         (state.fresh, state.asleep) = (false, false);

@@ -11,6 +11,9 @@ use super::lanes::{Health, Seen};
 use super::{Scheduler, runner};
 
 const INTERVAL: Duration = Duration::from_millis(1);
+/// With this many messages in an interval, runners come by the timers and sockets often enough.
+const BRISK: u64 = 128;
+const LOOKS_BETWEEN_WAKES: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Monitor {
@@ -56,20 +59,32 @@ pub(super) fn start(scheduler: &Arc<Scheduler>) -> std::io::Result<()> {
 fn watch(scheduler: &Arc<Scheduler>) {
     let monitor = &scheduler.monitor;
     let mut seen = vec![Seen::default(); scheduler.workers()];
-    let mut delivered = 0;
+    let (mut delivered, mut slow_looks) = (0, 0_u32);
     while !monitor.ended.load(Relaxed) {
         thread::sleep(INTERVAL);
         // Runners nap between messages all the time; only a whole quiet interval is rest.
         let before = std::mem::replace(&mut delivered, scheduler.meters.delivered());
         let mut rest = delivered == before;
         monitor.dormant.store(rest, Relaxed);
+        let mut is_awake = false;
         for (lane, seen) in seen.iter_mut().enumerate() {
             match scheduler.lanes.examine(lane, seen) {
                 Health::Asleep => continue,
                 Health::Awake => {}
                 Health::Stalled(seat) => runner::spawn(scheduler, seat),
             }
-            rest = false;
+            (rest, is_awake) = (false, true);
+        }
+        // A worker in slow handlers seldom looks at timers and sockets. An idle one may have fallen
+        // asleep while that worker was watching them, and takes them over only if it is woken.
+        let is_slow = is_awake && delivered - before < BRISK;
+        slow_looks = if is_slow {
+            slow_looks.wrapping_add(1)
+        } else {
+            0
+        };
+        if slow_looks % LOOKS_BETWEEN_WAKES == 2 {
+            scheduler.runtime.spawn(async {});
         }
         while rest && monitor.dormant.load(Relaxed) && !monitor.ended.load(Relaxed) {
             thread::park();

@@ -105,6 +105,23 @@ async fn a_handler_that_blocks_on_and_on_holds_up_none_of_the_actors_that_it_tel
     assert_eq!(blocker.erase().restarts(), 0);
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn timers_fire_while_a_handler_blocks_the_worker_that_was_watching_them() {
+    let (system, _) = start();
+    let actor = Puppet::default().spawn(&system, "a", plain());
+    for _ in 0..5 {
+        let (actor, barrier) = (actor.clone(), Arc::new(Barrier::new(2)));
+        let theirs = barrier.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            actor.tell(Do::run(move |_, _| _ = theirs.wait()));
+        });
+        tokio::time::sleep(Duration::from_millis(30)).await;
+        barrier.wait();
+    }
+    assert_eq!(actor.ask(Do::Count).timeout(HOUR).await.unwrap(), 0);
+}
+
 /// Once past the gate, uses this many tokio resources that are ready, and replies.
 struct Spender(u64);
 
