@@ -16,6 +16,7 @@ pub(super) const FULL_BATCH: usize = 8_192;
 
 pub(crate) struct Inbox {
     /// A lock rather than a lock-free ring, which would allocate all of `max-entries` up front.
+    /// Nobody is woken under it, and no letter dropped: either can make another letter.
     state: Lock<State>,
     capacity: usize,
     /// Wakes an idle writer.
@@ -230,7 +231,9 @@ impl Inbox {
         let mut state = self.state.lock();
         state.failing = true;
         let letters = state.backlog() + (settling + state.settlements.len()) as u64;
-        for flush in taken.chain(state.flushes.drain(..)) {
+        let waiting = std::mem::take(&mut state.flushes);
+        drop(state);
+        for flush in taken.chain(waiting) {
             let _ = flush.done.send(Err(QueueError::NotWritten {
                 letters,
                 cause: cause.clone(),
@@ -241,6 +244,8 @@ impl Inbox {
     pub(crate) fn writer_gone(&self) {
         let mut state = self.state.lock();
         (state.writer_gone, state.failing) = (true, true);
-        state.flushes.clear();
+        let waiting = std::mem::take(&mut state.flushes);
+        drop(state);
+        drop(waiting);
     }
 }
