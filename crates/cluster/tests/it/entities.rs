@@ -180,7 +180,7 @@ async fn a_ref_to_an_entity_that_is_handing_over_follows_it() {
     let _b = start("b").await;
     until(async || {
         held.iter()
-            .any(|it| it.status() == quillon::Status::Stopping)
+            .any(|it| it.status() == quillon::ActorStatus::Stopping)
     })
     .await;
     held.iter().for_each(|entity| entity.tell(Command::Note(1)));

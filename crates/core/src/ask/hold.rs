@@ -206,27 +206,63 @@ impl<V> Drop for Hold<V> {
 }
 
 #[cfg(all(test, quillon_loom))]
-#[test]
-fn loom_the_last_of_three_holders_frees_the_block_once() {
-    loom::model(|| {
-        let [asker, reply, envelope] = Hold::new(None);
-        // loom fails the model if this is leaked, or dropped twice.
-        let replier = loom::thread::spawn(move || reply.answer(loom::sync::Arc::new(7)));
-        let envelope = envelope.erase();
-        let handler = loom::thread::spawn(move || drop(envelope));
-        let mut slot = Some(asker);
-        let answer = loom::future::block_on(std::future::poll_fn(|cx| {
-            let polled = slot.take().unwrap().poll(cx.waker());
-            polled.map_or_else(
-                |again| {
+mod loom_models {
+    use std::future::poll_fn;
+    use std::task::Poll;
+
+    use loom::sync::Arc;
+    use loom::thread;
+
+    use super::Hold;
+    use crate::ask::Slot;
+
+    /// Polls as an `Ask` does. loom fails the model if the answer is leaked, or dropped twice.
+    fn await_seven(slot: Slot<Arc<u8>>) {
+        let (mut slot, mut polled) = (Some(slot), false);
+        let answer = loom::future::block_on(poll_fn(|cx| {
+            if let Some((answer, _)) = Hold::take_answer(&mut slot) {
+                return Poll::Ready(answer);
+            }
+            let is_first = !std::mem::replace(&mut polled, true);
+            if is_first && slot.as_ref().unwrap().listen(cx.waker()) {
+                return Poll::Pending;
+            }
+            match slot.take().unwrap().poll(cx.waker()) {
+                Ok(outcome) => Poll::Ready(outcome.unwrap()),
+                Err(again) => {
                     slot = Some(again);
-                    std::task::Poll::Pending
-                },
-                std::task::Poll::Ready,
-            )
+                    Poll::Pending
+                }
+            }
         }));
-        assert_eq!(*answer.unwrap(), 7);
-        replier.join().unwrap();
-        handler.join().unwrap();
-    });
+        assert_eq!(*answer, 7);
+    }
+
+    // Two threads at a time, since loom lets two that spin starve a third for ever.
+    #[test]
+    fn an_asker_gets_its_answer_and_the_last_holder_frees_the_block() {
+        for envelope_goes_first in [false, true] {
+            loom::model(move || {
+                let [asker, reply, envelope] = Hold::new(None);
+                let mut envelope = Some(envelope.erase());
+                let handler = thread::spawn(move || {
+                    envelope.take_if(|_| envelope_goes_first);
+                    reply.answer(Arc::new(7));
+                });
+                await_seven(asker);
+                handler.join().unwrap();
+            });
+        }
+    }
+
+    #[test]
+    fn an_answer_that_nobody_takes_is_dropped_once() {
+        loom::model(|| {
+            let [asker, reply, envelope] = Hold::new(None);
+            let replier = thread::spawn(move || reply.answer(Arc::new(7)));
+            let envelope = envelope.erase();
+            drop((asker, envelope.clone(), envelope));
+            replier.join().unwrap();
+        });
+    }
 }

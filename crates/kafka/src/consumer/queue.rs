@@ -101,9 +101,15 @@ impl Item<'_> {
 
     /// Its offset, and its time in milliseconds.
     pub(super) fn place(&self) -> (i64, Option<i64>) {
-        // SAFETY: we own the message, and need not ask for the kind of timestamp.
-        let time = unsafe { c::rd_kafka_message_timestamp(self.0, ptr::null_mut()) };
-        (self.fields().offset, (time != -1).then_some(time))
+        const NONE: c::rd_kafka_timestamp_type_t =
+            c::rd_kafka_timestamp_type_t::RD_KAFKA_TIMESTAMP_NOT_AVAILABLE;
+        let mut kind = NONE;
+        // SAFETY: we own the message.
+        let time = unsafe { c::rd_kafka_message_timestamp(self.0, &mut kind) };
+        (
+            self.fields().offset,
+            (kind != NONE && time != -1).then_some(time),
+        )
     }
 
     pub(super) fn key(&self) -> Option<&[u8]> {
