@@ -1,8 +1,8 @@
 //! Where an ask's outcome waits. The first outcome wins.
 
 use std::mem;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use super::AskFailure;
@@ -12,6 +12,7 @@ use crate::cell::{Node, Sleeper};
 use crate::dead_letter::Loss;
 use crate::envelope::Ticket;
 use crate::scheduler::{Turn, current};
+use crate::system::Shared;
 use crate::{ActorSystem, AnyRef, Reason};
 
 pub(super) struct State {
@@ -22,8 +23,9 @@ pub(super) struct State {
     /// With none, it is the asking actor, if there is one, that is woken.
     waker: Option<Waker>,
     failure: Option<Box<AskFailure>>,
-    /// Counts the reply if it comes after the asker has gone.
-    abandoned_in: Option<Box<ActorSystem>>,
+    /// Counts the reply if it comes after the asker has gone. Weak, since the system may keep the
+    /// message as a dead letter.
+    abandoned_in: Option<Weak<Shared>>,
 }
 
 impl Default for State {
@@ -148,7 +150,7 @@ impl<T> Slot<T> {
     pub(super) fn abandon(self, system: &ActorSystem) -> Option<Result<T, AskFailure>> {
         let (_waker, outcome) = self.with(|mut locked| {
             if mem::take(&mut locked.state.is_awaited) {
-                locked.state.abandoned_in = Some(Box::new(system.clone()));
+                locked.state.abandoned_in = Some(Arc::downgrade(&system.0));
             }
             (locked.state.waker.take(), locked.outcome())
         });
@@ -172,8 +174,9 @@ impl<V> Hold<V> {
 
     #[cold]
     fn count_if_late(self) {
-        if let Some(system) = self.with(|locked| locked.state.abandoned_in.take()) {
-            system.0.counters.late_replies.fetch_add(1, Relaxed);
+        let system = self.with(|locked| locked.state.abandoned_in.take());
+        if let Some(system) = system.and_then(|system| system.upgrade()) {
+            system.counters.late_replies.fetch_add(1, Relaxed);
         }
     }
 
