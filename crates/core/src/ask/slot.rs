@@ -6,7 +6,6 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use super::AskFailure;
-
 use super::hold::{Hold, Locked};
 use crate::cell::{Node, Sleeper};
 use crate::dead_letter::Loss;

@@ -89,6 +89,7 @@ fn live<A: Actor>(mut factory: impl Factory<A>, mut ctx: Context<A>) -> impl Fut
 fn serve<A: Actor>(actor: &mut A, ctx: &mut Context<A>) -> impl Future<Output = ActorResult> {
     async move {
         loop {
+            // `next` ends before the await, so that an idle actor does not pay for it.
             ({
                 let mut next = None;
                 ctx.try_next(&mut next);
