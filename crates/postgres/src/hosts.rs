@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use deadpool_postgres::ClientWrapper;
+use futures::FutureExt;
 use tokio_postgres::Config;
 use tokio_postgres::config::{LoadBalanceHosts, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -88,7 +89,8 @@ impl Manager for Hosts {
         let mut failures = Vec::new();
         for at in (first..count).chain(0..first) {
             let mut next = NextPrimary(&self.primary, (at + 1) % count);
-            match self.connect(&self.configs[at]).await {
+            // Boxed, since its future is so deeply nested that callers would meet the recursion limit.
+            match self.connect(&self.configs[at]).boxed().await {
                 Ok(client) => {
                     next.1 = at;
                     drop(next);

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use quillon_config::{Config, ConfigError};
 use quillon_core::{ActorSystem, Durable, DurableError, Registry, SystemError, SystemOptions};
 use quillon_deadletters::store::LetterStore;
@@ -163,6 +164,11 @@ impl SystemBuilder {
 
     /// Starts the system on the current tokio runtime. A store that cannot be opened is an error.
     pub async fn start(self) -> Result<ActorSystem, StartError> {
+        // Boxed, so that its size and depth do not add to those of the application's futures.
+        self.assemble().boxed().await
+    }
+
+    async fn assemble(self) -> Result<ActorSystem, StartError> {
         let mut registry = self.registry?;
         registry.register::<SkippedEvent>()?;
         let config = match self.source {

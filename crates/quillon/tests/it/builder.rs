@@ -134,3 +134,15 @@ async fn two_systems_on_one_database_keep_apart() {
     assert_eq!(ids(&first_queue, Filter::new()).await, [1]);
     assert_eq!(ids(&second_queue, Filter::new()).await, [2]);
 }
+
+/// It is the compiler's recursion limit that this would run into.
+#[tokio::test]
+async fn a_system_can_be_started_deep_inside_other_futures() {
+    macro_rules! nested {
+        ($inner:expr,) => { $inner };
+        ($inner:expr, $level:tt $($more:tt)*) => { async { nested!($inner, $($more)*).await } };
+    }
+    let start = ActorSystem::builder("deep").config_str("").start();
+    let system = tokio::spawn(nested!(start, 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16));
+    assert_eq!(system.await.unwrap().unwrap().name(), "deep");
+}
