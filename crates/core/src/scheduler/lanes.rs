@@ -263,13 +263,6 @@ impl<T> Lanes<T> {
         Some(Next::Stolen)
     }
 
-    /// Whether another lane's runner sleeps, so that a worker may be idle.
-    #[inline]
-    pub(super) fn has_sleeper_besides(&self, own: usize) -> bool {
-        let sleeps = |lane: usize| self.0[lane].activity.load(Relaxed) == ASLEEP;
-        (0..self.len()).any(|lane| lane != own && sleeps(lane))
-    }
-
     /// Wakes a sleeping runner, if there is one and `lane` has tasks to spare for it.
     pub(super) fn recruit(&self, lane: usize) -> bool {
         let wake = |lane: &CachePadded<Lane<T>>| {

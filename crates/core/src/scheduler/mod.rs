@@ -64,7 +64,7 @@ impl Scheduler {
             runtime,
             meters: Meters::default(),
             lanes: Lanes::new(workers),
-            monitor: Monitor::default(),
+            monitor: Monitor::new(workers),
             graveyard: Mutex::default(),
         });
         // On one thread nobody could take over a lane, and virtual time stays undisturbed.

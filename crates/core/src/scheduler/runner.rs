@@ -11,16 +11,12 @@ use tokio::task::coop;
 
 use super::backlog::Turn;
 use super::give_way::{Deputy, use_up_budget};
-use super::lanes::{Lanes, Next, Seat};
+use super::lanes::{Next, Seat};
 use super::next_up::NextUp;
 use super::{Scheduler, Shift, Task};
 
 /// A shorter burst is over before a second worker would have made up for its cold cache.
 const WORTH_SHARING: Duration = Duration::from_micros(200);
-/// Reading another lane takes its cache line from its runner. So one that only naps between single
-/// messages looks once in this many naps, and one that never rests once in a few slices.
-const NAPS_BETWEEN_LOOKS: u32 = 2_048;
-const SLICE_IN_NAPS: u32 = NAPS_BETWEEN_LOOKS / 16;
 
 /// What a shift has if it is a runner's.
 pub(super) struct Post {
@@ -28,22 +24,6 @@ pub(super) struct Post {
     pub(super) next_up: NextUp<Task>,
     /// The work since it last slept that another core could have taken.
     busy: Cell<Duration>,
-    until_look: Cell<u32>,
-    /// At the last look another runner slept, so a worker may be idle.
-    saw_sleeper: Cell<bool>,
-}
-
-impl Post {
-    #[inline]
-    fn may_one_be_idle(&self, lanes: &Lanes<Task>, naps: u32) -> bool {
-        let left = self.until_look.get().checked_sub(naps);
-        self.until_look.set(left.unwrap_or(NAPS_BETWEEN_LOOKS));
-        if left.is_none() {
-            self.saw_sleeper
-                .set(lanes.has_sleeper_besides(self.seat.lane));
-        }
-        self.saw_sleeper.get()
-    }
 }
 
 pub(super) fn spawn(scheduler: &Arc<Scheduler>, seat: Seat) {
@@ -51,8 +31,6 @@ pub(super) fn spawn(scheduler: &Arc<Scheduler>, seat: Seat) {
         seat,
         next_up: scheduler.lanes.next_up(seat.lane),
         busy: Cell::default(),
-        until_look: Cell::default(),
-        saw_sleeper: Cell::default(),
     };
     let mut shift = Shift::new(scheduler.clone(), Some(post));
     let mut deputy = Deputy::spawn(&scheduler.runtime);
@@ -75,7 +53,8 @@ fn slice(shift: &Shift, cx: &mut Context<'_>) -> Poll<ControlFlow<(), bool>> {
     let lanes = &scheduler.lanes;
     let post @ Post { seat, next_up, .. } = shift.post.as_ref().expect("a runner has a post");
     lanes.set_running(seat.lane, true);
-    // One that finds its lane empty at once was woken to steal.
+    // Reading another lane takes its cache line from its runner, which a lone message is not worth.
+    // One that finds its own lane empty at once was woken to steal.
     let mut may_steal = true;
     loop {
         let next = match next_up.take() {
@@ -105,7 +84,7 @@ fn slice(shift: &Shift, cx: &mut Context<'_>) -> Poll<ControlFlow<(), bool>> {
             }
             Next::Asleep => {
                 post.busy.take();
-                if post.may_one_be_idle(lanes, 1) {
+                if scheduler.monitor.saw_sleeper_besides(seat.lane) {
                     use_up_budget(cx);
                 }
                 return Poll::Pending;
@@ -121,7 +100,7 @@ fn slice(shift: &Shift, cx: &mut Context<'_>) -> Poll<ControlFlow<(), bool>> {
         }
         if spent {
             lanes.set_running(seat.lane, false);
-            let one_may_be_idle = post.may_one_be_idle(lanes, SLICE_IN_NAPS);
+            let one_may_be_idle = scheduler.monitor.saw_sleeper_besides(seat.lane);
             return Poll::Ready(ControlFlow::Continue(one_may_be_idle));
         }
     }
