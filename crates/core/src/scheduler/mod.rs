@@ -6,7 +6,7 @@
 //!    running. Whoever holds it may run it, so no other flag says who runs an actor.
 //! 2. There is one lane, with one runner task, for each of tokio's workers. An actor woken by a
 //!    handler joins that handler's lane and wakes nobody, which is what makes a hop cheap.
-//! 3. A runner gives its thread back to tokio after a slice of time, and shares out its lane then.
+//! 3. A runner gives its thread back to tokio after a slice of time, and shares out a lasting backlog.
 //! 4. A lane whose runner makes no progress is given a new one by the monitor.
 //! 5. Only a runner runs a task: never the sender.
 

@@ -1,4 +1,5 @@
-//! The thread that notices a lane stuck behind a long handler or a busy worker.
+//! The thread that notices a lane stuck behind a long handler or a busy worker, and timers and
+//! sockets that nobody watches.
 //!
 //! It is a thread, not a task, because tokio's timers can be stuck behind the same worker.
 

@@ -37,7 +37,6 @@ pub(crate) struct Shift {
     /// Those that this slice has been granted.
     steps: Cell<u32>,
     steps_left: Cell<u32>,
-
     slice: Cell<Slice>,
     orphans: RefCell<Vec<Orphan>>,
     /// The sender of the last message, on its way to the mailbox of an actor that goes idle.
@@ -61,7 +60,6 @@ impl Shift {
             wait: Cell::new(Wait::Wake),
             steps: Cell::new(0),
             steps_left: Cell::new(0),
-
             slice: Cell::new(Slice::Untimed),
             orphans: RefCell::default(),
             last_sender: Cell::default(),
@@ -73,7 +71,6 @@ impl Shift {
     #[inline]
     pub(super) fn work<R>(&self, f: impl FnOnce() -> R) -> R {
         self.steps_left.set(FREE_STEPS);
-
         self.slice.set(Slice::Untimed);
         let result = current::in_shift(self, f);
         self.last_ask.forget();
