@@ -23,11 +23,14 @@ mod path;
 mod refs;
 #[doc(hidden)]
 pub mod remote;
+mod retry;
 mod router;
 mod sample;
 mod schedule;
 mod scheduler;
 mod spawn;
+#[doc(hidden)]
+pub mod spi;
 mod sync;
 mod system;
 mod time;
