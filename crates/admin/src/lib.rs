@@ -17,9 +17,15 @@ mod server;
 mod token;
 pub mod wire;
 
-pub use api::ClusterView;
 pub use axum;
 pub use error::AdminError;
 pub use options::AdminOptions;
 pub use routes::AdminExt;
-pub use server::Wiring;
+
+/// What Quillon's other crates need of this one. It is not for applications, and changes freely.
+#[doc(hidden)]
+pub mod spi {
+    pub use crate::api::ClusterView;
+    pub use crate::options::AdminSettings;
+    pub use crate::server::Wiring;
+}

@@ -1,27 +1,22 @@
 //! The `quillon.admin` block.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde::Deserialize;
+use quillon_config::spi::{Invalid, Options, Overrides, unless_empty};
+use serde::{Deserialize, Serialize};
 
-use crate::AdminError;
+use crate::token::Token;
 
-/// The settings of the HTTP endpoints. What is not set comes from the config file.
+/// What code sets for the HTTP endpoints. The rest comes from the config file, and then from the
+/// defaults in `reference.conf`.
 ///
 /// ```
 /// let options = quillon_admin::AdminOptions::new().listen("127.0.0.1:8558");
-/// assert_eq!(options.get_listen(), Some("127.0.0.1:8558"));
 /// ```
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct AdminOptions {
-    listen: Option<String>,
-    token: Option<String>,
-    token_file: Option<PathBuf>,
-    read_only: Option<bool>,
-}
+pub struct AdminOptions(Overrides);
 
 impl AdminOptions {
     /// Options with nothing set.
@@ -29,75 +24,73 @@ impl AdminOptions {
         Self::default()
     }
 
-    /// Serves the endpoints on this `host:port`. Port 0 takes any free one. Default: empty, which
+    /// Serves the endpoints on this `host:port`. Port 0 takes any free one. Empty
     /// opens no port.
-    pub fn listen(mut self, address: impl Into<String>) -> Self {
-        self.listen = Some(address.into());
-        self
+    pub fn listen(self, address: impl Into<String>) -> Self {
+        self.set("listen", address.into())
     }
 
-    /// What the API asks of its clients: at least 16 characters of printable ASCII. Default:
-    /// empty, which leaves it to [`token_file`](Self::token_file).
-    pub fn token(mut self, token: impl Into<String>) -> Self {
-        self.token = Some(token.into());
-        self
+    /// What the API asks of its clients: at least 16 characters of printable ASCII. Empty
+    /// leaves it to [`token_file`](Self::token_file).
+    pub fn token(self, token: impl Into<String>) -> Self {
+        self.set("token", token.into())
     }
 
     /// The file that holds the token. If it is missing, it is created with a random one, readable by
-    /// its owner only. Default: a file in `~/.quillon` that lasts as long as the server.
-    pub fn token_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.token_file = Some(path.into());
-        self
+    /// its owner only. With none, it is a file
+    /// in `~/.quillon` that lasts as long as the server.
+    pub fn token_file(self, path: impl Into<PathBuf>) -> Self {
+        self.set("token-file", path.into())
     }
 
-    /// Refuses every replay and purge. Default: `false`.
-    pub fn read_only(mut self, read_only: bool) -> Self {
-        self.read_only = Some(read_only);
-        self
+    /// Refuses every replay and purge.
+    pub fn read_only(self, read_only: bool) -> Self {
+        self.set("read-only", read_only)
+    }
+}
+
+impl Options for AdminOptions {
+    type Settings = AdminSettings;
+    const KEY: Option<&str> = Some("admin");
+
+    fn overrides(&mut self) -> &mut Overrides {
+        &mut self.0
     }
 
-    /// Takes each field that is not set here from `fallback`.
-    pub fn or(self, fallback: Self) -> Self {
-        Self {
-            listen: self.listen.or(fallback.listen),
-            token: self.token.or(fallback.token),
-            token_file: self.token_file.or(fallback.token_file),
-            read_only: self.read_only.or(fallback.read_only),
+    fn check(settings: &AdminSettings) -> Result<(), Invalid> {
+        if let Some(token) = &settings.token {
+            Token::parse(token).map_err(|problem| Invalid::new("token", problem))?;
         }
-    }
-
-    /// The effective [`listen`](Self::listen), if a port is to be opened.
-    pub fn get_listen(&self) -> Option<&str> {
-        self.listen.as_deref().filter(|it| !it.is_empty())
-    }
-
-    /// The effective [`token`](Self::token), if one is set.
-    pub fn get_token(&self) -> Option<&str> {
-        self.token.as_deref().filter(|it| !it.is_empty())
-    }
-
-    /// The effective [`token_file`](Self::token_file), if one is set.
-    pub fn get_token_file(&self) -> Option<&Path> {
-        self.token_file.as_deref().filter(|it| *it != Path::new(""))
-    }
-
-    /// The effective [`read_only`](Self::read_only).
-    pub fn get_read_only(&self) -> bool {
-        self.read_only.unwrap_or(false)
-    }
-
-    /// Refuses settings that cannot work, without opening a port.
-    pub fn check(&self) -> Result<(), AdminError> {
-        self.configured_token()?;
-        match self.get_listen() {
-            Some(address) if !is_host_and_port(address) => Err(AdminError::Invalid {
-                key: "listen",
-                problem: format!(
+        match &settings.listen {
+            Some(address) if !is_host_and_port(address) => Err(Invalid::new(
+                "listen",
+                format!(
                     "expected a host and a port such as \"127.0.0.1:8558\", or \"\" for none, found {address:?}"
                 ),
-            }),
+            )),
             _ => Ok(()),
         }
+    }
+}
+
+/// The `quillon.admin` block in force.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+#[allow(missing_docs, reason = "each field's setter describes it")]
+#[non_exhaustive]
+pub struct AdminSettings {
+    #[serde(with = "unless_empty")]
+    pub listen: Option<String>,
+    #[serde(with = "unless_empty")]
+    pub token: Option<String>,
+    #[serde(with = "unless_empty")]
+    pub token_file: Option<PathBuf>,
+    pub read_only: bool,
+}
+
+impl Default for AdminSettings {
+    fn default() -> Self {
+        AdminOptions::defaults()
     }
 }
 

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use axum::Router;
 use quillon_core::ActorSystem;
 
+use crate::options::AdminSettings;
 use crate::token::Token;
-use crate::{AdminOptions, api, guard, inspector, probes};
+use crate::{api, guard, inspector, probes};
 
 /// What the builder left with the system for its endpoints.
 #[derive(Default)]
 pub(crate) struct Setup {
-    pub(crate) options: AdminOptions,
+    pub(crate) settings: AdminSettings,
     /// The `quillon` block in effect, with its secrets masked.
     pub(crate) config: serde_json::Value,
     pub(crate) address: Option<SocketAddr>,

@@ -15,9 +15,10 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
+use crate::options::AdminSettings;
 use crate::routes::Setup;
 use crate::token::{self, Published};
-use crate::{AdminError, AdminExt, AdminOptions};
+use crate::{AdminError, AdminExt};
 
 /// How long the end of shutdown waits for requests that are under way.
 const GRACE: Duration = Duration::from_millis(500);
@@ -34,15 +35,14 @@ pub struct Wiring {
 }
 
 impl Wiring {
-    /// Opens the port, if `options` name one. `config` is the `quillon` block to show to
+    /// Opens the port, if `settings` name one. `config` is the `quillon` block to show to
     /// operators, with its secrets masked.
     pub async fn bind(
-        options: AdminOptions,
+        settings: AdminSettings,
         config: serde_json::Value,
     ) -> Result<Self, AdminError> {
-        options.check()?;
         let (mut listener, mut address) = (None, None);
-        if let Some(wanted) = options.get_listen() {
+        if let Some(wanted) = &settings.listen {
             let refused = |cause| AdminError::Bind {
                 address: wanted.into(),
                 cause,
@@ -51,10 +51,10 @@ impl Wiring {
             address = Some(bound.local_addr().map_err(refused)?);
             listener = Some(bound);
         }
-        let (token, token_file) = token::establish(&options, address)?;
+        let (token, token_file) = token::establish(&settings, address)?;
         let setup = Setup {
             token,
-            options,
+            settings,
             config,
             address,
         };

@@ -8,7 +8,8 @@ use std::{env, fs};
 use subtle::ConstantTimeEq;
 use tempfile::NamedTempFile;
 
-use crate::{AdminError, AdminOptions};
+use crate::AdminError;
+use crate::options::AdminSettings;
 
 const SHORTEST: usize = 16;
 
@@ -26,7 +27,7 @@ impl Default for Token {
 
 impl Token {
     /// Ignores what editors and `echo` put around it.
-    fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim_start_matches('\u{feff}').trim();
         if text.len() >= SHORTEST && text.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Ok(Self(text.into()));
@@ -90,13 +91,13 @@ fn default_file(address: SocketAddr) -> Option<PathBuf> {
 
 /// Reads or makes the token of a server that listens on `address`.
 pub(crate) fn establish(
-    options: &AdminOptions,
+    settings: &AdminSettings,
     address: Option<SocketAddr>,
 ) -> Result<(Token, Option<Published>), AdminError> {
-    if let Some(token) = options.configured_token()? {
+    if let Some(token) = settings.configured_token() {
         return Ok((token, None));
     }
-    if let Some(path) = options.get_token_file() {
+    if let Some(path) = &settings.token_file {
         return Ok((read_or_create(path)?, None));
     }
     let token = Token::default();
@@ -132,22 +133,18 @@ fn read_or_create(path: &Path) -> Result<Token, AdminError> {
     }
 }
 
-impl AdminOptions {
-    pub(crate) fn configured_token(&self) -> Result<Option<Token>, AdminError> {
-        let token = self.get_token().map(Token::parse).transpose();
-        token.map_err(|problem| AdminError::Invalid {
-            key: "token",
-            problem,
-        })
+impl AdminSettings {
+    fn configured_token(&self) -> Option<Token> {
+        self.token.as_deref().and_then(|it| Token::parse(it).ok())
     }
 
-    /// For a client: the token of the server that has these options and answers at one of
+    /// For a client: the token of the server that has these settings and answers at one of
     /// `addresses`. It creates nothing.
     pub fn find_token(&self, addresses: &[SocketAddr]) -> Result<Option<String>, AdminError> {
-        if let Some(token) = self.configured_token()? {
+        if let Some(token) = self.configured_token() {
             return Ok(Some(token.0));
         }
-        let files: Vec<PathBuf> = match self.get_token_file() {
+        let files: Vec<PathBuf> = match &self.token_file {
             Some(path) => vec![path.into()],
             None => addresses
                 .iter()

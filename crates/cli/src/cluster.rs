@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use quillon::Config;
+use quillon::admin::AdminOptions;
 use quillon::cluster::{ClusterStatus, FamilyStatus};
+use quillon_config::spi::Options;
 
 use crate::Result;
 use crate::server;
@@ -31,7 +33,7 @@ impl Cluster {
         let config = self.config.as_deref();
         let url = match self.url {
             Some(url) => url,
-            None => server::url_of(&server::block(&Config::discover(config)?, "admin")?).ok_or(
+            None => server::url_of(&AdminOptions::new().resolve(&Config::discover(config)?)?).ok_or(
                 "no config file here sets `quillon.admin.listen`; pass --url http://HOST:PORT or --config FILE",
             )?,
         };

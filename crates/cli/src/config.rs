@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use quillon::{Config, Settings};
+use quillon::{ActorSystem, ActorSystemExt, Config, Settings};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -26,7 +26,7 @@ impl Command {
     pub(crate) fn run(self) -> crate::Result {
         let output = match self {
             Self::Check { file } => {
-                Settings::default().resolve(&Config::from_file(&file)?)?;
+                ActorSystem::builder("").config_file(&file).settings()?;
                 format!("{}: ok", file.display())
             }
             Self::Reference => Settings::REFERENCE.trim_end().into(),

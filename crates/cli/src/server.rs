@@ -6,6 +6,8 @@ use std::path::Path;
 
 use quillon::Config;
 use quillon::admin::{AdminOptions, wire::reachable};
+use quillon_admin::spi::AdminSettings;
+use quillon_config::spi::Options;
 use ureq::http::Uri;
 
 use crate::Result;
@@ -26,13 +28,14 @@ pub(crate) fn connect(
     // The text is not quoted, because an inspector's address holds the token.
     let uri = uri.ok_or("--url takes the server's address alone, such as http://127.0.0.1:8558")?;
     let port = port(&uri).ok_or("the port in --url must be a number up to 65535")?;
-    let options = match (token_file, env::var(TOKEN_VARIABLE)) {
-        (Some(file), _) => AdminOptions::new().token_file(file),
-        (None, Ok(token)) if !token.is_empty() => AdminOptions::new().token(token),
-        (None, _) => block(&Config::discover(config)?, "admin")?,
-    };
-    let Some(token) = options.find_token(&addresses(&uri, port))? else {
-        return Err(match options.get_token_file() {
+    let (options, unset) = (AdminOptions::new(), Config::default());
+    let settings = match (token_file, env::var(TOKEN_VARIABLE)) {
+        (Some(file), _) => options.token_file(file).resolve(&unset),
+        (None, Ok(token)) if !token.is_empty() => options.token(token).resolve(&unset),
+        (None, _) => options.resolve(&Config::discover(config)?),
+    }?;
+    let Some(token) = settings.find_token(&addresses(&uri, port))? else {
+        return Err(match settings.token_file {
                 Some(file) => format!("the token file {} does not exist", file.display()),
                 None => format!(
                     "found no token for {url}; is the system running? If it runs elsewhere or as another user, \
@@ -44,19 +47,11 @@ pub(crate) fn connect(
     Ok(Client::new(url, &token))
 }
 
-pub(crate) fn url_of(admin: &AdminOptions) -> Option<String> {
-    admin.get_listen().map(|listen| match listen.parse() {
+pub(crate) fn url_of(admin: &AdminSettings) -> Option<String> {
+    admin.listen.as_ref().map(|listen| match listen.parse() {
         Ok(address) => format!("http://{}", reachable(address)),
         Err(_) => format!("http://{listen}"),
     })
-}
-
-/// One block alone, so that the settings of features that this command lacks do not matter.
-pub(crate) fn block<T: Default + serde::de::DeserializeOwned>(
-    config: &Config,
-    name: &str,
-) -> Result<T> {
-    Ok(config.get(&format!("quillon.{name}"))?.unwrap_or_default())
 }
 
 /// The HTTP client would take a port that it cannot read for the scheme's, and send the token there.

@@ -35,19 +35,19 @@ pub(crate) async fn patiently<T>(
     node: &Node,
     call: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {
-    let patience = node.options.get_lease() / 2;
+    let patience = node.settings.lease / 2;
     let late = |_| Err(StoreError::new(format!("no answer within {patience:?}")));
     timeout(patience, call).await.unwrap_or_else(late)
 }
 
 async fn rest(node: &Node, early: &Notify) {
-    let _ = timeout(node.options.beat(), early.notified()).await;
+    let _ = timeout(node.settings.beat(), early.notified()).await;
 }
 
 /// Returns whether this node was a member still.
 async fn renew(node: &Node) -> Result<bool, StoreError> {
     let _renewing = node.renewing.lock().await;
-    let (lease, member, sent) = (node.options.get_lease(), node.member(), Instant::now());
+    let (lease, member, sent) = (node.settings.lease, node.member(), Instant::now());
     let renewal = node.store.renew(node.system.name(), &member, lease);
     let was_member = patiently(node, renewal).await?;
     let until = sent + lease.mul_f64(0.8);
@@ -94,7 +94,7 @@ async fn heartbeat(node: &Arc<Node>) {
 }
 
 async fn reviews(node: &Arc<Node>) {
-    let grace = node.options.get_lease() / 2;
+    let grace = node.settings.lease / 2;
     // This node may be starting just as the database comes back.
     let (mut evict_from, mut last) = (Instant::now() + grace, Instant::now());
     loop {
@@ -167,10 +167,7 @@ async fn review(node: &Arc<Node>, may_evict: bool) -> Result<(), StoreError> {
 
 /// What must go on while the database is away.
 async fn chores(node: &Node) {
-    let pause = node
-        .options
-        .beat()
-        .min(node.options.get_buffer_timeout() / 10);
+    let pause = node.settings.beat().min(node.settings.buffer_timeout / 10);
     loop {
         sleep(pause).await;
         node.transport.tidy();

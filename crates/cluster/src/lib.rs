@@ -22,5 +22,5 @@ mod transport;
 pub use error::ClusterError;
 pub use metrics::ClusterCollector;
 pub use node::Wiring;
-pub use options::ClusterOptions;
+pub use options::{ClusterOptions, ClusterSettings};
 pub use status::{ClusterExt, ClusterStatus, FamilyStatus, MemberStatus};

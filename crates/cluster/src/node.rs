@@ -15,13 +15,13 @@ use uuid::Uuid;
 
 use crate::sharding::Family;
 use crate::transport::{Connection, Transport};
-use crate::{ClusterError, ClusterOptions, coordinator, leave};
+use crate::{ClusterError, ClusterSettings, coordinator, leave};
 
 pub(crate) struct Node {
     pub(crate) system: ActorSystem,
     pub(crate) id: Uuid,
     pub(crate) name: String,
-    pub(crate) options: ClusterOptions,
+    pub(crate) settings: ClusterSettings,
     pub(crate) registry: Registry,
     pub(crate) store: Arc<dyn Membership>,
     pub(crate) transport: Transport,
@@ -44,19 +44,18 @@ pub(crate) struct Joined(pub(crate) Weak<Node>);
 /// A node that has reached NATS, and has yet to join. The `quillon` builder uses this.
 pub struct Wiring {
     id: Uuid,
-    options: ClusterOptions,
+    settings: ClusterSettings,
     connection: Connection,
 }
 
 impl Wiring {
     /// Connects for the system of this name. The nodes of one cluster share that name.
-    pub async fn connect(system: &str, options: ClusterOptions) -> Result<Self, ClusterError> {
-        options.check()?;
+    pub async fn connect(system: &str, settings: ClusterSettings) -> Result<Self, ClusterError> {
         let id = Uuid::now_v7();
         Ok(Self {
-            connection: Connection::open(system, id, &options).await?,
+            connection: Connection::open(system, id, &settings).await?,
             id,
-            options,
+            settings,
         })
     }
 
@@ -68,12 +67,12 @@ impl Wiring {
         store: Arc<dyn Membership>,
     ) -> Result<(), ClusterError> {
         let random = || format!("node-{:08x}", self.id.as_u128() as u32);
-        let name = self.options.get_node_name().map_or_else(random, From::from);
+        let name = self.settings.node_name.clone().unwrap_or_else(random);
         let node = Arc::new(Node {
             system: system.clone(),
             id: self.id,
             name: name.clone(),
-            options: self.options,
+            settings: self.settings,
             registry,
             store,
             transport: Transport::new(&self.connection, self.id, name),

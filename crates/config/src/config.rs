@@ -4,7 +4,7 @@ use std::{env, fmt};
 
 use serde::de::DeserializeOwned;
 
-use crate::de::Reader;
+use crate::de::read;
 use crate::document::Document;
 use crate::error::{ConfigError, Origin};
 use crate::mismatch::Mismatch;
@@ -14,8 +14,7 @@ use crate::{secrets, source};
 
 const FILE_VARIABLE: &str = "QUILLON_CONFIG";
 const DEFAULT_FILE: &str = "application.conf";
-const ROOT_KEY: &str = "quillon";
-const A_BLOCK: &str = "a block in { }";
+pub(crate) const ROOT_KEY: &str = "quillon";
 
 /// A configuration with its includes and substitutions resolved. Clones are cheap, and the default
 /// is empty.
@@ -77,12 +76,7 @@ impl Config {
     /// the whole configuration.
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ConfigError> {
         let path = &split(path)?;
-        let Some(value) = self.find(path)? else {
-            return Ok(None);
-        };
-        T::deserialize(Reader { value, path })
-            .map(Some)
-            .map_err(|error| error.place(value, path))
+        self.find(path)?.map(|value| read(value, path)).transpose()
     }
 
     /// Checks that the block at `path`, if there is one, has no key outside `valid`. The error is
@@ -93,7 +87,7 @@ impl Config {
             return Ok(());
         };
         let Kind::Block(fields) = &block.kind else {
-            return Err(Mismatch::expected(A_BLOCK).place(block, &path));
+            return Err(Mismatch::not_a_block().place(block, &path));
         };
         let Some((key, value)) = fields
             .iter()
@@ -132,11 +126,11 @@ impl Config {
         json
     }
 
-    fn find(&self, path: &[String]) -> Result<Option<&Value>, ConfigError> {
+    pub(crate) fn find(&self, path: &[String]) -> Result<Option<&Value>, ConfigError> {
         match self.root.find(path) {
             Ok(found) => Ok(found.filter(|value| !value.is_null())),
             Err((value, _)) if value.is_null() => Ok(None),
-            Err((value, depth)) => Err(Mismatch::expected(A_BLOCK).place(value, &path[..depth])),
+            Err((value, depth)) => Err(Mismatch::not_a_block().place(value, &path[..depth])),
         }
     }
 }

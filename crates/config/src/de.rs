@@ -4,16 +4,22 @@ use std::collections::btree_map;
 use std::{iter, slice};
 
 use serde::de::value::{MapAccessDeserializer, SeqDeserializer, StrDeserializer};
-use serde::de::{self, DeserializeSeed, Deserializer, Error as _, Visitor};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, Visitor};
 
+use crate::error::ConfigError;
 use crate::mismatch::Mismatch;
 use crate::units;
 use crate::value::{Kind, Value, number};
 
+/// Reads `value`, which stands at `path`.
+pub(crate) fn read<T: DeserializeOwned>(value: &Value, path: &[String]) -> Result<T, ConfigError> {
+    T::deserialize(Reader { value, path }).map_err(|error| error.place(value, path))
+}
+
 #[derive(Clone, Copy)]
-pub(crate) struct Reader<'a> {
-    pub(crate) value: &'a Value,
-    pub(crate) path: &'a [String],
+struct Reader<'a> {
+    value: &'a Value,
+    path: &'a [String],
 }
 
 impl Reader<'_> {
@@ -146,7 +152,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         match &self.value.kind {
             Kind::Block(fields) => visitor.visit_map(Fields::new(self, fields.iter())),
-            _ => Err(Mismatch::expected("a block in { }")),
+            _ => Err(Mismatch::not_a_block()),
         }
     }
 

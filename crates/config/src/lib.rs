@@ -60,6 +60,8 @@ mod mismatch;
 mod resolve;
 mod secrets;
 mod source;
+#[doc(hidden)]
+pub mod spi;
 mod syntax;
 mod units;
 mod value;

@@ -28,6 +28,10 @@ impl Mismatch {
         Self::Expected(what.to_string())
     }
 
+    pub(crate) fn not_a_block() -> Self {
+        Self::expected("a block in { }")
+    }
+
     pub(crate) fn unknown_key(key: &str, valid: &[&str]) -> Self {
         Self::UnknownKey {
             key: key.into(),

@@ -21,6 +21,13 @@ pub(crate) enum Kind {
     Block(BTreeMap<String, Value>),
 }
 
+/// An empty block that was written nowhere.
+impl Default for Value {
+    fn default() -> Self {
+        Self::empty_block(&Origin::default())
+    }
+}
+
 impl Value {
     pub(crate) fn new(kind: Kind, origin: &Origin) -> Self {
         Self {
@@ -91,6 +98,20 @@ impl Value {
         }
     }
 
+    /// Takes from `weaker` what is missing or null here, in every block.
+    pub(crate) fn fall_back(&mut self, weaker: &Self) {
+        if self.is_null() {
+            self.clone_from(weaker);
+        } else if let (Kind::Block(fields), Kind::Block(others)) = (&mut self.kind, &weaker.kind) {
+            for (key, other) in others {
+                fields
+                    .entry(key.clone())
+                    .and_modify(|value| value.fall_back(other))
+                    .or_insert_with(|| other.clone());
+            }
+        }
+    }
+
     /// The value at `path`, made from `initial` if there is none. Blocks replace what is in the way.
     pub(crate) fn entry<'a>(
         slot: &'a mut Option<Self>,
@@ -127,6 +148,23 @@ impl Value {
                 fields.fold((ITEM_BYTES, 0), add)
             }
         }
+    }
+
+    /// The result was written nowhere: it has no file or line.
+    pub(crate) fn from_json(json: Json) -> Self {
+        let scalar = |raw, value_type| Kind::Scalar(ScalarValue::new(raw, value_type));
+        let kind = match json {
+            Json::Null => scalar(json.to_string(), ScalarType::Null),
+            Json::Bool(_) => scalar(json.to_string(), ScalarType::Boolean),
+            Json::Number(_) => scalar(json.to_string(), ScalarType::Number),
+            Json::String(text) => scalar(text, ScalarType::String),
+            Json::Array(items) => Kind::List(items.into_iter().map(Self::from_json).collect()),
+            Json::Object(fields) => {
+                let fields = fields.into_iter();
+                Kind::Block(fields.map(|(k, v)| (k, Self::from_json(v))).collect())
+            }
+        };
+        Self::new(kind, &Origin::default())
     }
 
     pub(crate) fn to_json(&self) -> Json {

@@ -48,8 +48,8 @@ pub use error::ActorError;
 pub use lease::Lease;
 pub use life::ActorFailed;
 pub use options::{
-    Backoff, Deployment, Directive, Mailbox, Retry, SpawnOptions, Strategy, Supervision,
-    SystemOptions,
+    Backoff, Deployment, Diagnostics, Directive, Mailbox, Retry, SpawnOptions, Strategy,
+    Supervision, SystemOptions, SystemSettings,
 };
 pub use path::{ActorPath, PathError};
 pub use quillon_event_stream::{EventStream, Listener, Missed, Subscription};

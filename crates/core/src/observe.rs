@@ -82,7 +82,7 @@ impl Trace {
     /// from its span, or else one made from that span's own id.
     pub(crate) fn id(&self, system: &ActorSystem) -> Arc<str> {
         static PROCESS: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
-        let read = || system.0.options.read_trace_id(&self.sender).map(Arc::from);
+        let read = || system.0.settings.read_trace_id(&self.sender).map(Arc::from);
         self.inherited.clone().or_else(read).unwrap_or_else(|| {
             let span = self.sender.id().map_or(0, |id| id.into_u64());
             format!("{:016x}{span:016x}", *PROCESS).into()

@@ -24,7 +24,7 @@ pub use archive::{Archive, Bucket, Group, Selection, Stats};
 pub use entry::{Claim, Entry, Event, EventKind, Header, Source, Status};
 pub use error::QueueError;
 pub use filter::Filter;
-pub use options::{DeadLetterOptions, Store};
+pub use options::{DeadLetterOptions, DeadLetterSettings, Store};
 pub use park::Parked;
 pub use payload::{Captured, EntryPayload};
 pub use queue::{DeadLetters, DeadLettersExt, QueueMetrics};
@@ -33,4 +33,9 @@ pub use replay::{
     TransportError,
 };
 pub use sanitize::{Draft, MaskFields, Sanitizer};
-pub use wiring::Wiring;
+
+/// What Quillon's other crates need of this one. It is not for applications, and changes freely.
+#[doc(hidden)]
+pub mod spi {
+    pub use crate::wiring::Wiring;
+}

@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use quillon_config::spi::Options;
 use quillon_core::{ActorSystem, Registry};
 
 use crate::wiring::Shared;
-use crate::{Archive, DeadLetterOptions, QueueError, Store};
+use crate::{Archive, DeadLetterOptions, DeadLetterSettings, QueueError, Store};
 
 /// Gives every [`ActorSystem`] its dead-letter queue.
 pub trait DeadLettersExt {
@@ -20,7 +21,7 @@ pub trait DeadLettersExt {
 
 impl DeadLettersExt for ActorSystem {
     fn dead_letters(&self) -> DeadLetters {
-        let off = || Shared::new(DeadLetterOptions::new(), Registry::new(), None);
+        let off = || Shared::new(DeadLetterOptions::defaults(), Registry::new(), None);
         let shared = self
             .extension::<Arc<Shared>>()
             .map_or_else(off, |shared| Arc::clone(&shared));
@@ -92,21 +93,21 @@ pub struct QueueMetrics {
 impl DeadLetters {
     /// Where letters are kept.
     pub fn store(&self) -> Store {
-        self.shared.options.get_store()
+        self.shared.settings.store
     }
 
     /// How many letters are kept at most, besides those parked or being replayed.
     pub fn capacity(&self) -> usize {
         if self.shared.keeps_letters() {
-            self.shared.options.get_max_entries()
+            self.shared.settings.max_entries
         } else {
             0
         }
     }
 
     /// The settings in effect.
-    pub fn options(&self) -> &DeadLetterOptions {
-        &self.shared.options
+    pub fn settings(&self) -> &DeadLetterSettings {
+        &self.shared.settings
     }
 
     /// Waits until everything captured before the call is committed, or says why it is not. Cancel safe.

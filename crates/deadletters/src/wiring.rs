@@ -13,13 +13,13 @@ use quillon_core::{ActorSystem, DeadLetter, DeadLetterSink, Registry, ReplayInfo
 use crate::capture::{self, Inbox, Intake};
 use crate::replay::{Claims, Ending};
 use crate::store::{LetterStore, MemoryStore, Sizes};
-use crate::{DeadLetterOptions, QueueError, Store, Transport};
+use crate::{DeadLetterSettings, QueueError, Store, Transport};
 
 const AFTERLIFE: Duration = Duration::from_secs(60);
 
 /// The state of one queue. It holds no handle to the system, which owns it.
 pub(crate) struct Shared {
-    pub(crate) options: DeadLetterOptions,
+    pub(crate) settings: DeadLetterSettings,
     pub(crate) store: Arc<dyn LetterStore>,
     pub(crate) intake: Intake,
     pub(crate) inbox: Inbox,
@@ -57,7 +57,7 @@ pub(crate) struct Counters {
 
 impl Shared {
     pub(crate) fn new(
-        options: DeadLetterOptions,
+        settings: DeadLetterSettings,
         registry: Registry,
         store: Option<Arc<dyn LetterStore>>,
     ) -> Arc<Self> {
@@ -65,15 +65,15 @@ impl Shared {
         let shared = Self {
             store: store.unwrap_or_else(|| memory.clone()),
             values: Mutex::new(Some(Arc::new(Values(memory)))),
-            intake: Intake::new(&options, registry),
-            inbox: Inbox::new(options.get_max_entries()),
+            intake: Intake::new(&settings, registry),
+            inbox: Inbox::new(settings.max_entries),
             claims: Claims::new(),
             transports: Mutex::default(),
             warned: Mutex::default(),
             counters: Counters::default(),
             gauges: Mutex::default(),
             terminated: AtomicBool::new(false),
-            options,
+            settings,
         };
         if !shared.keeps_letters() {
             shared.inbox.writer_gone();
@@ -82,7 +82,7 @@ impl Shared {
     }
 
     pub(crate) fn keeps_letters(&self) -> bool {
-        matches!(self.options.get_store(), Store::Memory | Store::Persistent)
+        matches!(self.settings.store, Store::Memory | Store::Persistent)
     }
 
     /// For a system whose runtime has gone before it was terminated.
@@ -93,7 +93,7 @@ impl Shared {
 
     fn let_go_of_values(&self) {
         let values = self.values.lock().take();
-        if let Some(values) = values.filter(|_| self.options.get_store() == Store::Memory) {
+        if let Some(values) = values.filter(|_| self.settings.store == Store::Memory) {
             // Dropped when its time is up, or with the runtime.
             let last = Values(values.0.clone());
             tokio::spawn(async move {
@@ -127,19 +127,18 @@ pub struct Wiring(Arc<Shared>);
 impl Wiring {
     /// Makes a queue. `database` is needed when, and used only when, the store is persistent.
     pub fn new(
-        options: DeadLetterOptions,
+        settings: DeadLetterSettings,
         registry: Registry,
         database: Option<Arc<dyn LetterStore>>,
     ) -> Result<Self, QueueError> {
-        options.validate()?;
-        let persistent = options.get_store() == Store::Persistent;
+        let persistent = settings.store == Store::Persistent;
         if persistent && database.is_none() {
             return Err(QueueError::Invalid(
                 "a persistent dead-letter store needs a database".into(),
             ));
         }
         Ok(Self(Shared::new(
-            options,
+            settings,
             registry,
             database.filter(|_| persistent),
         )))
@@ -204,7 +203,7 @@ impl DeadLetterSink for Sink {
     }
 
     fn spawned(&self, message: TypeId, type_name: &'static str) {
-        if self.shared.options.get_store() == Store::Persistent
+        if self.shared.settings.store == Store::Persistent
             && self.shared.intake.registry.by_type(message).is_none()
             && self.shared.warned.lock().insert(message)
         {

@@ -61,19 +61,22 @@ pub(crate) fn consumer_config(settings: &Settings) -> ClientConfig {
     config
 }
 
-pub(crate) fn check_properties(settings: &Settings) -> Result<(), KafkaError> {
+pub(crate) fn check_properties(settings: &Settings) -> Result<(), String> {
     let native = config(settings, &[]).create_native_config();
-    native.map(drop).map_err(|error| settings.refused(error))
+    native.map(drop).map_err(problem)
+}
+
+fn problem(error: ClientError) -> String {
+    match error {
+        // The error's own text has the value, which may be a password under a misspelt name.
+        ClientError::ClientConfig(_, problem, ..) => problem,
+        other => other.to_string(),
+    }
 }
 
 impl Settings {
     pub(crate) fn refused(&self, error: ClientError) -> KafkaError {
-        let problem = match error {
-            // The error's own text has the value, which may be a password under a misspelt name.
-            ClientError::ClientConfig(_, problem, ..) => problem,
-            other => other.to_string(),
-        };
-        KafkaError::setting(&self.name, "properties", problem)
+        KafkaError::setting(&self.name, "properties", problem(error))
     }
 
     pub(crate) fn broker_error(&self, problem: String) -> KafkaError {

@@ -21,6 +21,7 @@ pub enum KafkaError {
     Shutdown(#[from] ShutdownError),
 }
 
+#[cfg(feature = "client")]
 impl KafkaError {
     pub(crate) fn setting(transport: &str, key: &str, problem: impl Into<String>) -> Self {
         Self::Setting {

@@ -20,7 +20,7 @@ mod relay;
 mod system;
 
 pub use error::KafkaError;
-pub use options::{KafkaOptions, TransportOptions};
+pub use options::{KafkaOptions, KafkaSettings, TransportOptions};
 #[cfg(feature = "client")]
 pub use {
     consumer::{ConsumerBuilder, ConsumerHandle},

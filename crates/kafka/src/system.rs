@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use quillon_config::spi::Options;
 use quillon_core::ActorSystem;
 use quillon_deadletters::{DeadLettersExt, Store};
 use quillon_persistence::{EventSource, ProjectionHandle};
 
-use crate::options::Settings;
+use crate::options::{KafkaSettings, Settings};
 use crate::{ConsumerBuilder, KafkaError, KafkaOptions};
 
 /// Adds Kafka to [`ActorSystem`]. A consumer or relay needs `quillon.dead-letters.store = persistent`.
@@ -40,13 +41,15 @@ impl KafkaExt for ActorSystem {
     }
 }
 
-pub(crate) fn options(system: &ActorSystem) -> Arc<KafkaOptions> {
-    system.extension().unwrap_or_default()
+pub(crate) fn all_settings(system: &ActorSystem) -> Arc<KafkaSettings> {
+    system
+        .extension()
+        .unwrap_or_else(|| KafkaOptions::defaults().into())
 }
 
 /// The settings of a transport that this system is able to use.
 pub(crate) fn settings(system: &ActorSystem, name: &str) -> Result<Arc<Settings>, KafkaError> {
-    let settings = options(system).find(name)?.settings(name);
+    let settings = all_settings(system).find(name)?;
     for (key, value) in [("brokers", &settings.brokers), ("topic", &settings.topic)] {
         if value.is_empty() {
             return Err(KafkaError::setting(name, key, "it is required"));

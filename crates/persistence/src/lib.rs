@@ -22,6 +22,6 @@ pub use event::{FromJournal, RawEvent, Recorded};
 pub use journal::{Journal, PersistenceExt};
 pub use projection::{
     EventSource, Parking, Projection, ProjectionError, ProjectionHandle, ProjectionOptions,
-    Recovery, Skipped, SkippedEvent,
+    ProjectionSettings, Recovery, Skipped, SkippedEvent,
 };
 pub use snapshots::Snapshots;

@@ -5,16 +5,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use quillon_config::spi::Options;
 use quillon_config::{Config, ConfigError};
 use quillon_core::{ActorSystem, Durable, DurableError, Registry, SystemError, SystemOptions};
+use quillon_deadletters::spi::Wiring;
 use quillon_deadletters::store::LetterStore;
-use quillon_deadletters::{DeadLetterOptions, QueueError, Store, Wiring};
-use quillon_kafka::{KafkaError, KafkaOptions};
+use quillon_deadletters::{DeadLetterOptions, QueueError, Store};
+use quillon_kafka::KafkaOptions;
 use quillon_metrics::MetricsExt;
 use quillon_persistence::store::{JournalStore, StoreError};
 use quillon_persistence::{Journal, Parking, SkippedEvent};
 
 use crate::database::LazyDatabase;
+use crate::settings::AllOptions;
 use crate::{JournalOptions, Settings};
 
 /// Adds the builder and the configuration to [`ActorSystem`].
@@ -31,7 +34,7 @@ impl ActorSystemExt for ActorSystem {
         SystemBuilder {
             name: name.into(),
             source: Source::File(None),
-            settings: Settings::default(),
+            options: AllOptions::default(),
             registry: Ok(Registry::new()),
             letter_store: None,
             journal_store: None,
@@ -65,7 +68,7 @@ impl ActorSystemExt for ActorSystem {
 pub struct SystemBuilder {
     name: String,
     source: Source,
-    settings: Settings,
+    options: AllOptions,
     registry: Result<Registry, DurableError>,
     letter_store: Option<Arc<dyn LetterStore>>,
     journal_store: Option<Arc<dyn JournalStore>>,
@@ -75,6 +78,16 @@ enum Source {
     File(Option<PathBuf>),
     Text(String),
     Loaded(Config),
+}
+
+impl Source {
+    fn load(self) -> Result<Config, ConfigError> {
+        match self {
+            Self::File(path) => Config::discover(path.as_deref()),
+            Self::Text(text) => Config::parse(&text),
+            Self::Loaded(config) => Ok(config),
+        }
+    }
 }
 
 impl SystemBuilder {
@@ -99,45 +112,45 @@ impl SystemBuilder {
 
     /// Sets options of the actor runtime.
     pub fn options(mut self, options: SystemOptions) -> Self {
-        self.settings.system = options.or(self.settings.system);
+        self.options.system.merge(options);
         self
     }
 
     /// Sets options of the dead-letter queue.
     pub fn dead_letters(mut self, options: DeadLetterOptions) -> Self {
-        self.settings.dead_letters = options.or(self.settings.dead_letters);
+        self.options.dead_letters.merge(options);
         self
     }
 
     /// Sets options of the journal database.
     pub fn journal(mut self, options: JournalOptions) -> Self {
-        self.settings.journal = options.or(self.settings.journal);
+        self.options.journal.merge(options);
         self
     }
 
     /// Sets options for every projection, which each one's own options beat.
     pub fn projections(mut self, options: quillon_persistence::ProjectionOptions) -> Self {
-        self.settings.projections = options.or(self.settings.projections);
+        self.options.projections.merge(options);
         self
     }
 
     /// Sets options of the HTTP endpoints.
     #[cfg(feature = "admin")]
     pub fn admin(mut self, options: quillon_admin::AdminOptions) -> Self {
-        self.settings.admin = options.or(self.settings.admin);
+        self.options.admin.merge(options);
         self
     }
 
     /// Sets options of the Kafka transports.
     pub fn kafka(mut self, options: KafkaOptions) -> Self {
-        self.settings.kafka = options.or(self.settings.kafka);
+        self.options.kafka.merge(options);
         self
     }
 
     /// Sets how the system joins a cluster.
     #[cfg(feature = "cluster")]
     pub fn cluster(mut self, options: quillon_cluster::ClusterOptions) -> Self {
-        self.settings.cluster = options.or(self.settings.cluster);
+        self.options.cluster.merge(options);
         self
     }
 
@@ -162,6 +175,12 @@ impl SystemBuilder {
         self
     }
 
+    /// The settings that [`start`](Self::start) would use, or what it would refuse in them. It
+    /// opens no database or port.
+    pub fn settings(self) -> Result<Settings, ConfigError> {
+        self.options.resolve(&self.source.load()?)
+    }
+
     /// Starts the system on the current tokio runtime. A store that cannot be opened is an error.
     pub async fn start(self) -> Result<ActorSystem, StartError> {
         // Boxed, so that its size and depth do not add to those of the application's futures.
@@ -171,34 +190,39 @@ impl SystemBuilder {
     async fn assemble(self) -> Result<ActorSystem, StartError> {
         let mut registry = self.registry?;
         registry.register::<SkippedEvent>()?;
-        let config = match self.source {
-            Source::File(path) => Config::discover(path.as_deref())?,
-            Source::Text(text) => Config::parse(&text)?,
-            Source::Loaded(config) => config,
-        };
-        let settings = self.settings.resolve(&config)?;
+        let config = self.source.load()?;
+        let settings = self.options.resolve(&config)?;
         #[cfg(feature = "admin")]
         let admin = {
             let config = settings.to_masked_json(&self.name);
-            quillon_admin::Wiring::bind(settings.admin, config).await?
+            quillon_admin::spi::Wiring::bind(settings.admin.clone(), config).await?
         };
 
         #[cfg(feature = "cluster")]
         let cluster = {
             let (journal, store) = (&settings.journal, self.journal_store.clone());
-            crate::clustering::prepare(&self.name, settings.cluster, journal, store, &registry)
-                .await?
+            crate::clustering::prepare(
+                &self.name,
+                settings.cluster.clone(),
+                journal,
+                store,
+                &registry,
+            )
+            .await?
         };
 
-        let database = Arc::new(LazyDatabase::new(&self.name, settings.journal));
-        let (options, mut store) = (settings.dead_letters, self.letter_store);
-        let persistent = options.get_store() == Store::Persistent;
+        let database = Arc::new(LazyDatabase::new(&self.name, settings.journal.clone()));
+        let mut store = self.letter_store;
+        let persistent = settings.dead_letters.store == Store::Persistent;
         if persistent && store.is_none() {
-            let (table, id) = (options.get_table(), options.get_persistence_id(&self.name));
+            let (table, id) = (
+                &settings.dead_letters.table,
+                settings.persistence_id(&self.name),
+            );
             store = Some(database.get().await?.dead_letters(table, id).await?);
         }
-        let queue = Wiring::new(options, registry, store)?;
-        let system = ActorSystem::start(self.name, settings.system, queue.sink())?;
+        let queue = Wiring::new(settings.dead_letters, registry, store)?;
+        let system = ActorSystem::start_with(self.name, settings.system, queue.sink())?;
         let guard = queue.guard();
         queue.attach(&system)?;
 
@@ -235,7 +259,7 @@ impl SystemBuilder {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StartError {
-    /// The configuration could not be read.
+    /// The configuration could not be read, or a setting cannot work.
     #[error(transparent)]
     Config(#[from] ConfigError),
     /// A type could not be registered.
@@ -244,21 +268,18 @@ pub enum StartError {
     /// The journal database could not be opened.
     #[error(transparent)]
     Journal(Box<dyn Error + Send + Sync>),
-    /// The dead-letter queue refused its settings.
+    /// The dead-letter queue could not start.
     #[error(transparent)]
     DeadLetters(#[from] QueueError),
-    /// The admin server refused its settings, or could not have its port.
+    /// The admin server could not have its port or its token.
     #[cfg(feature = "admin")]
     #[error(transparent)]
     Admin(#[from] quillon_admin::AdminError),
-    /// A Kafka transport refused its settings.
-    #[error(transparent)]
-    Kafka(#[from] KafkaError),
     /// The node could not join its cluster.
     #[cfg(feature = "cluster")]
     #[error(transparent)]
     Cluster(#[from] quillon_cluster::ClusterError),
-    /// The actor runtime refused its name or settings.
+    /// The actor runtime could not start.
     #[error(transparent)]
     System(#[from] SystemError),
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use quillon_cluster::{ClusterCollector, ClusterError, ClusterOptions, Wiring};
+use quillon_cluster::{ClusterCollector, ClusterError, ClusterSettings, Wiring};
 use quillon_core::{ActorSystem, Registry};
 use quillon_metrics::MetricsExt;
 use quillon_persistence::store::{JournalStore, Membership};
 
+use crate::StartError;
 use crate::database::{LazyDatabase, Location};
-use crate::{JournalOptions, StartError};
+use crate::journal::JournalSettings;
 
 /// All that can fail before the system starts.
 pub(crate) struct Prepared {
@@ -19,18 +20,20 @@ pub(crate) struct Prepared {
 
 pub(crate) async fn prepare(
     system: &str,
-    options: ClusterOptions,
-    journal: &JournalOptions,
+    settings: ClusterSettings,
+    journal: &JournalSettings,
     own_store: Option<Arc<dyn JournalStore>>,
     registry: &Registry,
 ) -> Result<Option<Prepared>, StartError> {
-    if options.get_url().is_none() {
+    if settings.url.is_none() {
         return Ok(None);
     }
-    let store = match (own_store, Location::parse(&journal.get_url(system))) {
+    let store = match (own_store, Location::parse(&journal.url(system))) {
         // Connections of its own, so that a busy journal cannot hold up a renewal.
         (None, Ok(Location::Postgres)) => {
-            let database = LazyDatabase::new(system, journal.clone().pool_size(2));
+            let mut journal = journal.clone();
+            journal.pool_size = 2;
+            let database = LazyDatabase::new(system, journal);
             Some(database.journal().await?)
         }
         (store, _) => store,
@@ -41,7 +44,7 @@ pub(crate) async fn prepare(
         problem: "a cluster keeps its members and leases in a journal that all its nodes share; set `quillon.journal.url` to a `postgres://` URL".into(),
     })?;
     Ok(Some(Prepared {
-        wiring: Wiring::connect(system, options).await?,
+        wiring: Wiring::connect(system, settings).await?,
         registry: registry.clone(),
         members,
     }))
@@ -54,7 +57,7 @@ impl Prepared {
             return Err(error.into());
         }
         #[cfg(feature = "admin")]
-        system.set_extension(quillon_admin::ClusterView(|system| {
+        system.set_extension(quillon_admin::spi::ClusterView(|system| {
             serde_json::json!(quillon_cluster::ClusterExt::cluster(system))
         }));
         let metrics = system.metrics();

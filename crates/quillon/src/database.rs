@@ -11,7 +11,8 @@ use quillon_deadletters::store::LetterStore;
 use quillon_persistence::store::{JournalStore, MemoryJournal};
 use tokio::sync::OnceCell;
 
-use crate::{JournalOptions, StartError};
+use crate::StartError;
+use crate::journal::JournalSettings;
 
 /// Opens the dead letters in the database at any journal URL, with no running system. It creates
 /// nothing. Without a `persistence_id`, the table must hold exactly one queue.
@@ -51,7 +52,7 @@ pub(crate) enum Location {
 }
 
 impl Location {
-    pub(crate) fn parse(url: &str) -> Result<Self, StartError> {
+    pub(crate) fn parse(url: &str) -> Result<Self, String> {
         const FORMS: &str = "write it like `sqlite:orders.db` or `postgres://user@host/database`";
         // Only the scheme is ever quoted: the rest can hold a password.
         let problem = match url.split_once(':') {
@@ -77,36 +78,34 @@ impl Location {
             Some((scheme, _)) if scheme.chars().all(char::is_alphanumeric) => format!("Quillon has no `{scheme}` database; {FORMS}"),
             _ => format!("it has no scheme; {FORMS}"),
         };
-        Err(StartError::journal(format!(
-            "quillon.journal.url: {problem}"
-        )))
+        Err(problem)
     }
 }
 
 /// A system's one database, which is opened when something first needs it.
 pub(crate) struct LazyDatabase {
     url: String,
-    options: JournalOptions,
+    settings: JournalSettings,
     open: OnceCell<Database>,
 }
 
 impl LazyDatabase {
-    pub(crate) fn new(system: &str, options: JournalOptions) -> Self {
+    pub(crate) fn new(system: &str, settings: JournalSettings) -> Self {
         Self {
-            url: options.get_url(system),
-            options,
+            url: settings.url(system),
+            settings,
             open: OnceCell::new(),
         }
     }
 
     pub(crate) async fn get(&self) -> Result<&Database, StartError> {
         self.open
-            .get_or_try_init(|| Database::open(&self.url, self.options.get_pool_size(), true))
+            .get_or_try_init(|| Database::open(&self.url, self.settings.pool_size, true))
             .await
     }
 
     pub(crate) async fn journal(&self) -> Result<Arc<dyn JournalStore>, StartError> {
-        let table = self.options.get_table();
+        let table = &self.settings.table;
         match self.get().await? {
             Database::Memory => Ok(Arc::new(MemoryJournal::default())),
             #[cfg(feature = "sqlite")]
@@ -131,7 +130,8 @@ pub(crate) enum Database {
 
 impl Database {
     async fn open(url: &str, pool_size: usize, create: bool) -> Result<Self, StartError> {
-        match Location::parse(url)? {
+        let refused = |problem| StartError::journal(format!("quillon.journal.url: {problem}"));
+        match Location::parse(url).map_err(refused)? {
             Location::Memory => Ok(Self::Memory),
             #[cfg(feature = "sqlite")]
             Location::Sqlite(path) => match create {

@@ -1,21 +1,16 @@
 //! The `quillon.journal` block.
 
-use std::fmt;
+use quillon_config::spi::{Invalid, Options, Overrides};
+use quillon_deadletters::store::check_table_name;
+use serde::{Deserialize, Serialize};
 
-use serde::Deserialize;
-
-use crate::StartError;
 use crate::database::Location;
 
-/// Where persistent data lives.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+/// What code sets about where persistent data lives. The rest comes from the config file, and then
+/// from the defaults in `reference.conf`.
+#[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct JournalOptions {
-    url: Option<String>,
-    table: Option<String>,
-    pool_size: Option<usize>,
-}
+pub struct JournalOptions(Overrides);
 
 impl JournalOptions {
     /// Options with nothing set.
@@ -24,10 +19,8 @@ impl JournalOptions {
     }
 
     /// The database: `sqlite:orders.db`, `postgres://user@host/database`, or `memory:` for tests.
-    /// Default: `sqlite:<system name>.db`.
-    pub fn url(mut self, url: impl Into<String>) -> Self {
-        self.url = Some(url.into());
-        self
+    pub fn url(self, url: impl Into<String>) -> Self {
+        self.set("url", url.into())
     }
 
     /// Uses the SQLite file at `path`.
@@ -35,61 +28,50 @@ impl JournalOptions {
         self.url(format!("sqlite:{}", path.as_ref().display()))
     }
 
-    /// What the names of the tables for events, snapshots and offsets begin with. Default: `journal`.
-    pub fn table(mut self, table: impl Into<String>) -> Self {
-        self.table = Some(table.into());
-        self
+    /// What the names of the tables for events, snapshots and offsets begin with.
+    pub fn table(self, table: impl Into<String>) -> Self {
+        self.set("table", table.into())
     }
 
-    /// The most connections to PostgreSQL. Default: 8.
-    pub fn pool_size(mut self, connections: usize) -> Self {
-        self.pool_size = Some(connections);
-        self
-    }
-
-    /// Takes each field that is not set here from `fallback`.
-    pub fn or(self, fallback: Self) -> Self {
-        Self {
-            url: self.url.or(fallback.url),
-            table: self.table.or(fallback.table),
-            pool_size: self.pool_size.or(fallback.pool_size),
-        }
-    }
-
-    /// The effective [`url`](Self::url) for the system of this name.
-    pub fn get_url(&self, system: &str) -> String {
-        self.url
-            .clone()
-            .unwrap_or_else(|| format!("sqlite:{system}.db"))
-    }
-
-    /// The effective [`table`](Self::table).
-    pub fn get_table(&self) -> &str {
-        self.table.as_deref().unwrap_or("journal")
-    }
-
-    /// The effective [`pool_size`](Self::pool_size).
-    pub fn get_pool_size(&self) -> usize {
-        self.pool_size.unwrap_or(8)
-    }
-
-    pub(crate) fn check(&self) -> Result<(), StartError> {
-        if self.pool_size == Some(0) {
-            return Err(StartError::journal(
-                "quillon.journal.pool-size: it is 0, and must be positive",
-            ));
-        }
-        self.url
-            .as_deref()
-            .map(Location::parse)
-            .transpose()
-            .map(drop)
+    /// The most connections to PostgreSQL.
+    pub fn pool_size(self, connections: usize) -> Self {
+        self.set("pool-size", connections)
     }
 }
 
-/// Leaves out the URL, which can hold a password.
-impl fmt::Debug for JournalOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JournalOptions").finish_non_exhaustive()
+impl Options for JournalOptions {
+    type Settings = JournalSettings;
+    const KEY: Option<&str> = Some("journal");
+
+    fn overrides(&mut self) -> &mut Overrides {
+        &mut self.0
+    }
+
+    fn check(settings: &JournalSettings) -> Result<(), Invalid> {
+        if settings.pool_size == 0 {
+            return Err(Invalid::new("pool-size", "it is 0, and must be positive"));
+        }
+        if let Some(url) = &settings.url {
+            Location::parse(url).map_err(|problem| Invalid::new("url", problem))?;
+        }
+        // A store refuses such a name too, but only once it is opened, which may be long after the start.
+        check_table_name(&settings.table).map_err(|error| Invalid::new("table", error))
+    }
+}
+
+/// The `quillon.journal` block in force.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct JournalSettings {
+    url: Option<String>,
+    pub(crate) table: String,
+    pub(crate) pool_size: usize,
+}
+
+impl JournalSettings {
+    /// The database of the system of this name.
+    pub(crate) fn url(&self, system: &str) -> String {
+        let own = || format!("sqlite:{system}.db");
+        self.url.clone().unwrap_or_else(own)
     }
 }

@@ -45,9 +45,7 @@ mod builder;
 #[cfg(feature = "cluster")]
 mod clustering;
 mod database;
-mod effective;
 mod journal;
-mod locate;
 #[cfg(doctest)]
 mod manual;
 mod parking;

@@ -1,129 +1,94 @@
-//! The whole `quillon` block.
+//! The whole `quillon` block, each part of which belongs to the crate that uses it.
 
+use quillon_config::spi::{self, Options};
 use quillon_config::{Config, ConfigError};
-use quillon_core::SystemOptions;
-use quillon_deadletters::DeadLetterOptions;
+use quillon_core::{SystemOptions, SystemSettings};
+use quillon_deadletters::{DeadLetterOptions, DeadLetterSettings};
 use quillon_kafka::KafkaOptions;
 use quillon_persistence::ProjectionOptions;
+use serde::Serialize;
+use serde_json::Value;
 
-use crate::JournalOptions;
+use crate::journal::JournalOptions;
 
-/// Every setting of a system, each part owned by the crate that uses it.
-#[derive(Clone, Default)]
-#[non_exhaustive]
-pub struct Settings {
-    /// The actor runtime.
-    pub system: SystemOptions,
-    /// `quillon.dead-letters`.
-    pub dead_letters: DeadLetterOptions,
-    /// `quillon.journal`.
-    pub journal: JournalOptions,
-    /// `quillon.admin`.
-    #[cfg(feature = "admin")]
-    pub admin: quillon_admin::AdminOptions,
-    /// `quillon.kafka`.
-    pub kafka: KafkaOptions,
-    /// `quillon.cluster`.
+type SettingsOf<O> = <O as Options>::Settings;
+
+/// All that code sets.
+#[derive(Default)]
+pub(crate) struct AllOptions {
+    pub(crate) system: SystemOptions,
+    pub(crate) dead_letters: DeadLetterOptions,
+    pub(crate) journal: JournalOptions,
+    pub(crate) projections: ProjectionOptions,
+    pub(crate) kafka: KafkaOptions,
     #[cfg(feature = "cluster")]
-    pub cluster: quillon_cluster::ClusterOptions,
-    /// `quillon.projections`.
-    pub projections: ProjectionOptions,
+    pub(crate) cluster: quillon_cluster::ClusterOptions,
+    #[cfg(feature = "admin")]
+    pub(crate) admin: quillon_admin::AdminOptions,
+}
+
+/// Every setting in force for a system: what code sets, else the file, else the default.
+/// [`SystemBuilder::settings`](crate::SystemBuilder::settings) gives it.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Settings {
+    #[serde(flatten)]
+    pub(crate) system: SystemSettings,
+    pub(crate) dead_letters: DeadLetterSettings,
+    pub(crate) journal: SettingsOf<JournalOptions>,
+    pub(crate) projections: SettingsOf<ProjectionOptions>,
+    pub(crate) kafka: SettingsOf<KafkaOptions>,
+    #[cfg(feature = "cluster")]
+    pub(crate) cluster: SettingsOf<quillon_cluster::ClusterOptions>,
+    #[cfg(feature = "admin")]
+    pub(crate) admin: SettingsOf<quillon_admin::AdminOptions>,
+}
+
+impl AllOptions {
+    pub(crate) fn resolve(self, file: &Config) -> Result<Settings, ConfigError> {
+        spi::check_root(file)?;
+        for (feature, is_built, key) in [
+            ("admin", cfg!(feature = "admin"), "quillon.admin.listen"),
+            ("cluster", cfg!(feature = "cluster"), "quillon.cluster.url"),
+        ] {
+            if !is_built && file.get::<String>(key)?.is_some_and(|it| !it.is_empty()) {
+                let problem = format!("this is not built in; enable Quillon's `{feature}` feature");
+                return Err(file.error_at(key, problem));
+            }
+        }
+        Ok(Settings {
+            system: self.system.resolve(file)?,
+            dead_letters: self.dead_letters.resolve(file)?,
+            journal: self.journal.resolve(file)?,
+            projections: self.projections.resolve(file)?,
+            kafka: self.kafka.resolve(file)?,
+            #[cfg(feature = "cluster")]
+            cluster: self.cluster.resolve(file)?,
+            #[cfg(feature = "admin")]
+            admin: self.admin.resolve(file)?,
+        })
+    }
 }
 
 impl Settings {
     /// Every key, with its default and what it does, as HOCON.
-    pub const REFERENCE: &str = include_str!("../reference.conf");
+    pub const REFERENCE: &str = spi::REFERENCE;
 
-    /// Completes these settings from `config`, and checks the result. If a value from `config` is
-    /// at fault, the error has its file and line.
-    pub fn resolve(self, config: &Config) -> Result<Self, crate::StartError> {
-        let written = Self::read(config)?;
-        let settings = self.or(written.clone());
-        match settings.check() {
-            Ok(()) => Ok(settings),
-            Err(error) => Err(crate::locate::locate(error, config, &written, &settings)),
-        }
+    /// The `quillon` block that is in force for the system of this name, with secrets masked.
+    /// Functions that were given in code are left out.
+    pub fn to_masked_json(&self, system: &str) -> Value {
+        let mut json = spi::to_json(self);
+        json["journal"]["url"] = self.journal.url(system).into();
+        json["dead-letters"]["persistence-id"] = self.persistence_id(system).into();
+        quillon_config::mask_secrets(&mut json);
+        json
     }
 
-    /// Reads the `quillon` block, in which an unknown key is an error.
-    pub fn read(config: &Config) -> Result<Self, ConfigError> {
-        config.check_keys(
-            "quillon",
-            &[
-                SystemOptions::KEYS,
-                &[
-                    "dead-letters",
-                    "journal",
-                    "kafka",
-                    "projections",
-                    "admin",
-                    "cluster",
-                ],
-            ]
-            .concat(),
-        )?;
-        #[cfg(not(feature = "admin"))]
-        if config
-            .get::<String>("quillon.admin.listen")?
-            .is_some_and(|it| !it.is_empty())
-        {
-            let problem = "the admin server is not built in; enable Quillon's `admin` feature";
-            return Err(config.error_at("quillon.admin.listen", problem));
-        }
-        #[cfg(not(feature = "cluster"))]
-        if config
-            .get::<String>("quillon.cluster.url")?
-            .is_some_and(|it| !it.is_empty())
-        {
-            let problem = "the cluster is not built in; enable Quillon's `cluster` feature";
-            return Err(config.error_at("quillon.cluster.url", problem));
-        }
-        Ok(Self {
-            #[cfg(feature = "cluster")]
-            cluster: config.get("quillon.cluster")?.unwrap_or_default(),
-            #[cfg(feature = "admin")]
-            admin: config.get("quillon.admin")?.unwrap_or_default(),
-            system: config.get("quillon")?.unwrap_or_default(),
-            dead_letters: config.get("quillon.dead-letters")?.unwrap_or_default(),
-            journal: config.get("quillon.journal")?.unwrap_or_default(),
-            kafka: config.get("quillon.kafka")?.unwrap_or_default(),
-            projections: config.get("quillon.projections")?.unwrap_or_default(),
-        })
+    /// The name of the dead-letter queue of the system of this name.
+    pub(crate) fn persistence_id<'a>(&'a self, system: &'a str) -> &'a str {
+        self.dead_letters
+            .persistence_id
+            .as_deref()
+            .unwrap_or(system)
     }
-
-    /// Takes each field that is not set here from `fallback`.
-    #[must_use]
-    pub fn or(self, fallback: Self) -> Self {
-        Self {
-            system: self.system.or(fallback.system),
-            dead_letters: self.dead_letters.or(fallback.dead_letters),
-            journal: self.journal.or(fallback.journal),
-            #[cfg(feature = "admin")]
-            admin: self.admin.or(fallback.admin),
-            kafka: self.kafka.or(fallback.kafka),
-            #[cfg(feature = "cluster")]
-            cluster: self.cluster.or(fallback.cluster),
-            projections: self.projections.or(fallback.projections),
-        }
-    }
-
-    /// Finds the values that a start would refuse, without opening or starting anything.
-    pub fn check(&self) -> Result<(), crate::StartError> {
-        self.system.check()?;
-        #[cfg(feature = "admin")]
-        self.admin.check()?;
-        self.journal.check()?;
-        self.kafka.check()?;
-        #[cfg(feature = "cluster")]
-        self.cluster.check()?;
-        check_table("journal", self.journal.get_table())?;
-        check_table("dead-letters", self.dead_letters.get_table())?;
-        Ok(self.dead_letters.validate()?)
-    }
-}
-
-/// A store refuses such a name too, but only once it is opened, which may be long after the start.
-fn check_table(block: &str, name: &str) -> Result<(), crate::StartError> {
-    quillon_deadletters::store::check_table_name(name)
-        .map_err(|error| crate::StartError::journal(format!("quillon.{block}.table: {error}")))
 }

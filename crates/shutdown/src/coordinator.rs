@@ -3,9 +3,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use quillon_config::spi::Options;
 use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
 
+use crate::options::ShutdownSettings;
 use crate::runner::Runner;
 use crate::task::Task;
 use crate::{
@@ -21,7 +23,7 @@ pub(crate) struct Shared {
 
 /// What is still to run.
 pub(crate) struct Plan {
-    pub(crate) options: ShutdownOptions,
+    pub(crate) settings: ShutdownSettings,
     order: Vec<String>,
     /// How many phases of `order` have begun.
     begun: usize,
@@ -53,9 +55,15 @@ pub struct CoordinatedShutdown {
 impl CoordinatedShutdown {
     /// Checks `options` and orders the phases.
     pub fn new(options: ShutdownOptions) -> Result<Self, ShutdownError> {
+        Self::with_settings(options.0.apply_to(&ShutdownOptions::defaults()))
+    }
+
+    /// For a system, which has read its settings already.
+    #[doc(hidden)]
+    pub fn with_settings(settings: ShutdownSettings) -> Result<Self, ShutdownError> {
         let plan = Mutex::new(Plan {
-            order: graph::order(&options)?,
-            options,
+            order: graph::order(&settings)?,
+            settings,
             begun: 0,
             tasks: HashMap::new(),
             final_tasks: VecDeque::new(),
@@ -83,9 +91,10 @@ impl CoordinatedShutdown {
         if self.is_started() {
             return Err(ShutdownError::Started(name.into()));
         }
-        let options = plan.options.clone().phase(name, options);
-        plan.order = graph::order(&options)?;
-        plan.options = options;
+        let added = ShutdownOptions::new().phase(name, options);
+        let settings = added.0.apply_to(&plan.settings);
+        plan.order = graph::order(&settings)?;
+        plan.settings = settings;
         Ok(())
     }
 

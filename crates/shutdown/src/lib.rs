@@ -45,7 +45,7 @@ mod task;
 
 pub use coordinator::CoordinatedShutdown;
 pub use error::ShutdownError;
-pub use options::{PhaseOptions, ShutdownOptions};
+pub use options::{PhaseOptions, ShutdownOptions, ShutdownSettings};
 pub use report::{FailureCause, ShutdownReason, ShutdownReport, TaskFailure};
 pub use signal::signal;
 pub use task::{TaskContext, TaskResult};

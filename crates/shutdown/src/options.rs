@@ -1,12 +1,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use quillon_config::spi::{Invalid, Options, Overrides};
 use serde::{Deserialize, Serialize};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(25);
-const DEFAULT_PHASE_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// The `quillon.coordinated-shutdown` block.
+/// What code sets in the `quillon.coordinated-shutdown` block.
 ///
 /// ```
 /// use quillon_shutdown::{PhaseOptions, ShutdownOptions, phase};
@@ -15,15 +13,10 @@ const DEFAULT_PHASE_TIMEOUT: Duration = Duration::from_secs(5);
 /// let options = ShutdownOptions::new()
 ///     .timeout(Duration::from_secs(50))
 ///     .phase("flush-caches", PhaseOptions::new().after(phase::SERVICE_STOP));
-/// assert_eq!(options.get_phase_timeout("flush-caches"), Duration::from_secs(5));
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct ShutdownOptions {
-    timeout: Option<Duration>,
-    #[serde(default)]
-    phases: BTreeMap<String, PhaseOptions>,
-}
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ShutdownOptions(pub(crate) Overrides);
 
 impl ShutdownOptions {
     /// Options with nothing set.
@@ -31,62 +24,50 @@ impl ShutdownOptions {
         Self::default()
     }
 
-    /// Sets the time for the whole shutdown. The default, 25 s, fits in Kubernetes' grace period.
-    #[must_use]
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = Some(timeout);
-        self
+    /// The time for the whole shutdown. The default fits in Kubernetes' grace period.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.set("timeout", timeout)
+    }
+
+    /// The time for the tasks of each phase that has no timeout of its own.
+    pub fn phase_timeout(self, timeout: Duration) -> Self {
+        self.set("phase-timeout", timeout)
     }
 
     /// Adds a phase or adjusts one. What `options` leaves unset stays as it was.
-    #[must_use]
-    pub fn phase(mut self, name: impl Into<String>, options: PhaseOptions) -> Self {
-        let phase = self.phases.entry(name.into()).or_default();
-        *phase = options.or(std::mem::take(phase));
-        self
+    pub fn phase(self, name: impl Into<String>, options: PhaseOptions) -> Self {
+        self.set("phases", BTreeMap::from([(name.into(), options)]))
+    }
+}
+
+impl Options for ShutdownOptions {
+    type Settings = ShutdownSettings;
+    const KEY: Option<&str> = Some("coordinated-shutdown");
+
+    fn overrides(&mut self) -> &mut Overrides {
+        &mut self.0
     }
 
-    /// Takes from `fallback` each field that is not set here, within each phase too.
-    #[must_use]
-    pub fn or(self, mut fallback: Self) -> Self {
-        fallback.timeout = self.timeout.or(fallback.timeout);
-        self.phases
-            .into_iter()
-            .fold(fallback, |merged, (name, phase)| merged.phase(name, phase))
+    fn check(settings: &ShutdownSettings) -> Result<(), Invalid> {
+        crate::graph::order(settings)
+            .map(drop)
+            .map_err(|flaw| flaw.invalid)
     }
+}
 
-    /// Sets each field that is not set to its default, in every phase.
-    #[must_use]
-    pub fn with_defaults(self) -> Self {
-        let names = self
-            .phases()
-            .map(|(name, _)| name)
-            .chain(crate::phase::BUILT_IN);
-        let phase = PhaseOptions::new().timeout(DEFAULT_PHASE_TIMEOUT);
-        let defaults = Self {
-            timeout: Some(DEFAULT_TIMEOUT),
-            phases: names.map(|name| (name.into(), phase.clone())).collect(),
-        };
-        self.or(defaults)
-    }
+/// The `quillon.coordinated-shutdown` block in force.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct ShutdownSettings {
+    pub(crate) timeout: Duration,
+    pub(crate) phase_timeout: Duration,
+    pub(crate) phases: BTreeMap<String, PhaseOptions>,
+}
 
-    /// The time for the whole shutdown.
-    pub fn get_timeout(&self) -> Duration {
-        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
-    }
-
-    /// The time for the phase `name`.
-    pub fn get_phase_timeout(&self, name: &str) -> Duration {
-        self.phases
-            .get(name)
-            .and_then(|phase| phase.timeout)
-            .unwrap_or(DEFAULT_PHASE_TIMEOUT)
-    }
-
-    pub(crate) fn phases(&self) -> impl Iterator<Item = (&str, &PhaseOptions)> {
-        self.phases
-            .iter()
-            .map(|(name, phase)| (name.as_str(), phase))
+impl ShutdownSettings {
+    pub(crate) fn timeout_of(&self, phase: &str) -> Duration {
+        let own = self.phases.get(phase).and_then(|phase| phase.timeout);
+        own.unwrap_or(self.phase_timeout)
     }
 }
 
@@ -96,7 +77,7 @@ impl ShutdownOptions {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct PhaseOptions {
-    timeout: Option<Duration>,
+    pub(crate) timeout: Option<Duration>,
     after: Option<Vec<String>>,
     before: Option<Vec<String>>,
 }
@@ -107,7 +88,7 @@ impl PhaseOptions {
         Self::default()
     }
 
-    /// Sets how long the phase's tasks may run. The default is 5 s.
+    /// Sets how long the phase's tasks may run, instead of `phase-timeout`.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
@@ -126,16 +107,6 @@ impl PhaseOptions {
     pub fn before(mut self, phase: impl Into<String>) -> Self {
         self.before.get_or_insert_default().push(phase.into());
         self
-    }
-
-    /// Takes from `fallback` each field that is not set here.
-    #[must_use]
-    pub fn or(self, fallback: Self) -> Self {
-        Self {
-            timeout: self.timeout.or(fallback.timeout),
-            after: self.after.or(fallback.after),
-            before: self.before.or(fallback.before),
-        }
     }
 
     pub(crate) fn runs_after(&self) -> &[String] {

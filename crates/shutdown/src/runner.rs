@@ -32,7 +32,7 @@ pub(crate) struct Runner {
 
 impl Runner {
     pub(crate) fn new(shared: Arc<Shared>, reason: ShutdownReason) -> Self {
-        let budget = Budget::starting_now(shared.plan.lock().options.get_timeout());
+        let budget = Budget::starting_now(shared.plan.lock().settings.timeout);
         Self {
             shared,
             reason,
@@ -56,7 +56,7 @@ impl Runner {
 
     async fn run_phase(&mut self, phase: &str, tasks: Vec<Task>) {
         let began = Instant::now();
-        let timeout = self.shared.plan.lock().options.get_phase_timeout(phase);
+        let timeout = self.shared.plan.lock().settings.timeout_of(phase);
         let Some(deadline) = self.budget.deadline(phase, timeout, began) else {
             return self.discard(Some(phase), tasks, &FailureCause::Skipped);
         };

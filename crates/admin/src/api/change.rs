@@ -17,7 +17,7 @@ use crate::wire::{BulkReplay, Explained, Line, Purge, ReplayRequest};
 
 impl Api {
     fn permit_change(&self) -> Result<()> {
-        if self.setup.options.get_read_only() {
+        if self.setup.settings.read_only {
             let problem =
                 "this server is read-only; unset `quillon.admin.read-only` to replay or purge";
             return Err(ApiError(StatusCode::FORBIDDEN, problem.into()));

@@ -36,7 +36,7 @@ struct Api {
 impl Api {
     /// Room for the largest payload, which escaping as a string can double.
     fn body_limit(&self) -> usize {
-        2 * self.queue.options().get_max_payload_size() as usize + (64 << 10)
+        2 * self.queue.settings().max_payload_size.0 as usize + (64 << 10)
     }
 }
 
@@ -88,13 +88,13 @@ async fn overview(State(api): State<Api>) -> Result<Json<Value>> {
     let (metrics, stats) = (api.queue.metrics(), api.system.stats());
     Ok(Json(json!({
         "system": api.system.name(),
-        "read_only": api.setup.options.get_read_only(),
+        "read_only": api.setup.settings.read_only,
         "actors": stats.created.saturating_sub(stats.terminated),
         "restarts": stats.restarted,
         "reasons": Reason::ALL,
         "store": api.queue.store(),
         "capacity": metrics.capacity,
-        "max_replays": api.queue.options().get_max_replays(),
+        "max_replays": api.queue.settings().max_replays,
         "waiting": waiting,
         "parked": metrics.parked.min(waiting),
         "replaying": replaying,

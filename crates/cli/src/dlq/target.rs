@@ -6,11 +6,12 @@ use clap::Args;
 use quillon::Config;
 use quillon::admin::AdminOptions;
 use quillon::dead_letters::{DeadLetterOptions, Store};
+use quillon_config::spi::Options;
 
 use super::desk::Desk;
 use crate::Result;
 use crate::client::Client;
-use crate::server::{self, block, url_of};
+use crate::server::{self, url_of};
 
 #[derive(Args)]
 #[command(next_help_heading = "Where")]
@@ -51,9 +52,9 @@ impl Target {
 
     /// Prefers the running system, which alone can replay and has the newest letters.
     fn discover(&self, config: &Config) -> Result<Desk> {
-        let admin: AdminOptions = block(config, "admin")?;
-        let persistent =
-            block::<DeadLetterOptions>(config, "dead-letters")?.get_store() == Store::Persistent;
+        // Single blocks, so that the settings of features that this command lacks do not matter.
+        let admin = AdminOptions::new().resolve(config)?;
+        let persistent = DeadLetterOptions::new().resolve(config)?.store == Store::Persistent;
         let store = config
             .get::<String>("quillon.journal.url")?
             .filter(|_| persistent);
@@ -91,10 +92,12 @@ impl Target {
     }
 
     fn open(&self, url: &str, config: &Config) -> Result<Desk> {
-        let options: DeadLetterOptions = block(config, "dead-letters")?;
-        let table = self.table.as_deref().unwrap_or(options.get_table());
-        let configured = Some(options.get_persistence_id("")).filter(|id| !id.is_empty());
-        let id = self.persistence_id.as_deref().or(configured);
+        let settings = DeadLetterOptions::new().resolve(config)?;
+        let table = self.table.as_deref().unwrap_or(&settings.table);
+        let id = self
+            .persistence_id
+            .as_deref()
+            .or(settings.persistence_id.as_deref());
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;

@@ -155,7 +155,7 @@ impl Family {
             tenure.cancel();
             // A task that woke late has used up that much of the grace.
             let began = self.with_term(index, |term| term.until.min(Instant::now()));
-            if timeout_at(began + self.node.options.beat(), &mut drained)
+            if timeout_at(began + self.node.settings.beat(), &mut drained)
                 .await
                 .is_err()
             {

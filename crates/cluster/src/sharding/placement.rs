@@ -31,7 +31,7 @@ fn choose(lease: &str, candidates: &[&Member]) -> Option<Uuid> {
 impl Family {
     /// Whether this node is willing to host it.
     pub(crate) fn is_offered(&self) -> bool {
-        self.node.options.get_host() && self.withdrawn.lock().is_none() && !self.region.is_stopped()
+        self.node.settings.host && self.withdrawn.lock().is_none() && !self.region.is_stopped()
     }
 
     pub(super) fn is_offered_by(&self, member: &Member) -> bool {
@@ -62,7 +62,7 @@ impl Family {
                     term.shorten(now, shard)
                 }
                 (Hosting::Here(term), _) if !is_wanted => {
-                    term.close(now + self.node.options.get_hand_over_timeout(), shard);
+                    term.close(now + self.node.settings.hand_over_timeout, shard);
                 }
                 (Hosting::No, _) if is_wanted && theirs.is_none() => {
                     plan.acquire.push((self.clone(), index))
@@ -78,7 +78,7 @@ impl Family {
 
     /// Offers no more to host it, and has its entities here stopped by `cutoff`.
     pub(crate) fn withdraw(&self, cutoff: Instant) {
-        let cutoff = cutoff.min(Instant::now() + self.node.options.get_hand_over_timeout());
+        let cutoff = cutoff.min(Instant::now() + self.node.settings.hand_over_timeout);
         *self.withdrawn.lock() = Some(cutoff);
         for shard in &self.shards {
             if let Hosting::Here(term) = &mut shard.state.lock().hosting {

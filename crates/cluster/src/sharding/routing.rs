@@ -83,7 +83,7 @@ impl Placement for Family {
         // A buffer that is being flushed has a host, and only keeps the order.
         let has_room = state.is_flushing
             || mail.has_waited()
-            || state.buffer.len() < self.node.options.get_buffer_size();
+            || state.buffer.len() < self.node.settings.buffer_size;
         if has_room && !state.is_shut {
             return state.buffer.push_back(self.waiting(id.into(), mail));
         }
@@ -93,7 +93,7 @@ impl Placement for Family {
 
     fn congestion(&self, id: &str) -> Option<Congestion> {
         let mut state = self.shards[self.shard_of(id)].state.lock();
-        if state.buffer.len() >= self.node.options.get_buffer_size().max(1) {
+        if state.buffer.len() >= self.node.settings.buffer_size.max(1) {
             return Some(state.gate.get_or_insert_default().wait());
         }
         let way = state.way();
@@ -107,7 +107,7 @@ impl Placement for Family {
 
 impl Family {
     fn waiting(&self, id: CompactString, mail: Mail) -> Waiting {
-        let until = Instant::now() + self.node.options.get_buffer_timeout();
+        let until = Instant::now() + self.node.settings.buffer_timeout;
         Waiting { id, mail, until }
     }
 
@@ -172,7 +172,7 @@ impl Family {
             if state.buffer.is_empty() {
                 state.buffer.shrink_to_fit();
             }
-            if state.buffer.len() <= self.node.options.get_buffer_size() / 2 {
+            if state.buffer.len() <= self.node.settings.buffer_size / 2 {
                 state.gate = None;
             }
             Some((way?, state.buffer.pop_front()?))

@@ -92,7 +92,7 @@ impl Destination {
 
 impl Link {
     pub(crate) fn send(&self, node: &Node, kind: &DurableType, to: Destination, mail: Mail) {
-        let (name, limit) = (kind.name(), node.options.get_max_message_size());
+        let (name, limit) = (kind.name(), node.settings.max_message_len());
         let (value, mut bytes) = SCRATCH.try_with(Cell::take).unwrap_or_default();
         let written = match Written::message(kind, mail.message(), limit, value) {
             Ok(written) => written,
@@ -143,7 +143,7 @@ impl Link {
         codec: Codec,
         first_ask: u64,
     ) {
-        let limit = node.options.get_max_message_size();
+        let limit = node.settings.max_message_len();
         for answerer in answerers {
             let (link, ask) = (self.clone(), first_ask.wrapping_add(answerer.place()));
             answerer.connect(codec, limit, move |outcome| link.answer(ask, outcome));

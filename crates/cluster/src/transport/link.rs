@@ -209,7 +209,7 @@ impl Link {
     pub(super) fn tick(&self, node: &Node, now: Instant) {
         self.inbox.lock().tick();
         let mut state = self.state.lock();
-        if state.outbox.tick(now) < node.options.get_ack_timeout() {
+        if state.outbox.tick(now) < node.settings.ack_timeout {
             return;
         }
         let (items, sent) = state.outbox.give_up();

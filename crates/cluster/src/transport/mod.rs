@@ -139,14 +139,14 @@ impl Transport {
                 continue;
             }
             let absent = link.mark_absent();
-            if absent > MEMORY + 2 * node.options.get_ack_timeout() {
+            if absent > MEMORY + 2 * node.settings.ack_timeout {
                 if !link.has_left() {
                     let inbox = link.inbox.lock().clone();
                     self.forgotten.lock().insert(link.peer, inbox);
                 }
                 self.links.write().as_mut().map(|it| it.remove(&link.peer));
                 link.shut(node);
-            } else if absent >= node.options.beat() / 2 {
+            } else if absent >= node.settings.beat() / 2 {
                 // Not at once: if it left in good order, its goodbye may still be on the way.
                 link.mark_gone();
             }

@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::wire::HEADER_BYTES;
 use super::{Link, inbound};
 use crate::node::Node;
-use crate::{ClusterError, ClusterOptions};
+use crate::{ClusterError, ClusterSettings};
 
 /// An acknowledgement waits up to this long for a frame to ride on.
 const TICK: Duration = Duration::from_millis(20);
@@ -41,14 +41,14 @@ fn unreadable(path: &Path) -> impl FnOnce(std::io::Error) -> String {
 
 async fn connect(
     servers: &[ServerAddr],
-    options: &ClusterOptions,
+    settings: &ClusterSettings,
 ) -> Result<Client, async_nats::Error> {
     let pause =
         |attempts: usize| Duration::from_millis(50 * attempts.saturating_sub(1).min(10) as u64);
     let mut nats = ConnectOptions::new()
         .name("quillon")
         .client_capacity(256)
-        .ping_interval(options.get_lease() / 5)
+        .ping_interval(settings.lease / 5)
         .reconnect_delay_callback(pause);
     let plain = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let login = servers
@@ -59,13 +59,13 @@ async fn connect(
         Some((token, None)) => nats.token(plain(token)),
         None => nats,
     };
-    if let Some(path) = options.get_credentials_file() {
+    if let Some(path) = &settings.credentials_file {
         nats = nats
             .credentials_file(path)
             .await
             .map_err(unreadable(path))?;
     }
-    if let Some(path) = options.get_ca_file() {
+    if let Some(path) = &settings.ca_file {
         // The client's own error would not name the file.
         std::fs::read(path).map_err(unreadable(path))?;
         nats = nats.add_root_certificates(path.into()).require_tls(true);
@@ -77,13 +77,15 @@ impl Connection {
     pub(crate) async fn open(
         system: &str,
         node: Uuid,
-        options: &ClusterOptions,
+        settings: &ClusterSettings,
     ) -> Result<Self, ClusterError> {
-        let servers = options.servers()?;
+        let servers = settings
+            .servers()
+            .map_err(|problem| ClusterError::invalid("url", problem))?;
         // A system's name may hold what a subject must not.
         let prefix = format!("quillon.{:016x}", xxh3_64(system.as_bytes()));
         let open = async {
-            let client = connect(&servers, options).await?;
+            let client = connect(&servers, settings).await?;
             Ok::<_, async_nats::Error>(Self {
                 frames: client.subscribe(subject(&prefix, node)).await?,
                 news: client.subscribe(format!("{prefix}.news")).await?,
@@ -100,10 +102,7 @@ impl Connection {
                 cause: cause.to_string(),
             }
         })?;
-        let (most, size) = (
-            connection.client.max_payload(),
-            options.get_max_message_size(),
-        );
+        let (most, size) = (connection.client.max_payload(), settings.max_message_len());
         if size.max(HEADER_BYTES).saturating_add(HEADER_BYTES) > most {
             let problem = format!(
                 "NATS takes {most} bytes at once, too few for {size} and a header of {HEADER_BYTES}; lower this, or raise the server's `max_payload`"

@@ -192,7 +192,11 @@ async fn a_ref_to_an_entity_that_is_handing_over_follows_it() {
 #[test]
 fn the_ack_timeout_outlasts_the_lease_by_default() {
     let options = quillon::cluster::ClusterOptions::new().lease(std::time::Duration::from_secs(60));
-    assert_eq!(options.get_ack_timeout().as_secs(), 90);
+    let builder = ActorSystem::builder("shop").config_str("").cluster(options);
+    assert_eq!(
+        builder.settings().unwrap().to_masked_json("shop")["cluster"]["ack-timeout"],
+        "90s"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

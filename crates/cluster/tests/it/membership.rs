@@ -105,7 +105,8 @@ async fn faulty_node(site: &Site, name: &str, lease: Duration) -> (ActorSystem, 
     let mut registry = Registry::new();
     registry.register::<Command>().unwrap();
     let options = ClusterOptions::new().url(&site.nats).node_name(name);
-    let wiring = Wiring::connect(&site.name, options.lease(lease))
+    let settings = quillon_config::spi::Options::resolve(options.lease(lease), &Default::default());
+    let wiring = Wiring::connect(&site.name, settings.unwrap())
         .await
         .unwrap();
     wiring

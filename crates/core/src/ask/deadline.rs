@@ -32,7 +32,7 @@ impl Deadline {
         let exact = system
             .0
             .exact_timeouts
-            .then(|| (Instant::now(), system.0.options.get_ask_timeout()));
+            .then(|| (Instant::now(), system.0.settings.ask_timeout));
         Self {
             exact,
             nudged: false,
@@ -41,10 +41,8 @@ impl Deadline {
     }
 
     fn timeout(&self, system: &ActorSystem) -> Duration {
-        self.exact.map_or_else(
-            || system.0.options.get_ask_timeout(),
-            |(_, timeout)| timeout,
-        )
+        self.exact
+            .map_or_else(|| system.0.settings.ask_timeout, |(_, timeout)| timeout)
     }
 
     pub(crate) fn set(&mut self, timeout: Duration) {

@@ -12,7 +12,7 @@ impl<A: Actor> Context<A> {
         let own = self
             .existing_extras()
             .and_then(|extras| extras.stash_capacity);
-        let capacity = own.unwrap_or_else(|| self.system().0.options.get_stash_capacity());
+        let capacity = own.unwrap_or_else(|| self.system().0.settings.stash_capacity);
         let envelope = self.pass_on(message);
         // In a stash that is nearly full, a stream's item keeps its place and so holds the rest back.
         if let Some(ticket) = envelope.meta.ticket()

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::Verdict;
 use crate::cell::{Node, Order, signal};
+use crate::options::SupervisionSettings;
 use crate::refs::AnyRef;
 use crate::scheduler::{Wait, current};
 use crate::{Actor, ActorError, Context, Directive, Supervision};
@@ -41,7 +42,7 @@ pub(crate) struct History {
 
 impl History {
     /// Spends one restart from the budget, and returns the pause before it.
-    fn spend(&mut self, supervision: &Supervision) -> Option<Duration> {
+    fn spend(&mut self, supervision: &SupervisionSettings) -> Option<Duration> {
         let (most, within) = supervision.budget();
         let now = Instant::now();
         while self.recent.pop_front_if(|at| now - *at >= within).is_some() {}
@@ -60,7 +61,7 @@ impl History {
     }
 }
 
-fn supervision_of(node: &Node) -> Supervision {
+fn supervision_of(node: &Node) -> SupervisionSettings {
     let own = node
         .existing_links()
         .and_then(|links| links.ties.lock().supervision.clone());
@@ -69,7 +70,7 @@ fn supervision_of(node: &Node) -> Supervision {
         .into_iter()
         .flatten()
         .fold(Supervision::new(), |chosen, next| chosen.or(*next));
-    chosen.or(node.system().0.options.supervision.clone())
+    chosen.over(&node.system().0.settings.supervision)
 }
 
 /// Asks each ancestor's supervision in turn, and orders the first that decides to act on it.

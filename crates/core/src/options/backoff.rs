@@ -60,7 +60,7 @@ impl Backoff {
     pub fn exponential(min: Duration, max: Duration) -> Self {
         Self {
             min: Some(min),
-            max: Some(max),
+            max: Some(max.max(min)),
             jitter: None,
         }
     }
@@ -77,7 +77,7 @@ impl Backoff {
     }
 
     /// Fills what is not set here from `fallback`.
-    pub fn or(self, fallback: Self) -> Self {
+    pub(super) fn or(self, fallback: Self) -> Self {
         Self {
             min: self.min.or(fallback.min),
             max: self.max.or(fallback.max),
@@ -85,25 +85,13 @@ impl Backoff {
         }
     }
 
-    /// Sets each field that is not set to its default.
-    pub fn with_defaults(self) -> Self {
-        let (min, max, jitter) = self.in_force();
-        Self::exponential(min, max).jitter(jitter)
-    }
-
-    fn in_force(&self) -> (Duration, Duration, f64) {
-        let min = self
-            .min
-            .unwrap_or(Duration::from_millis(100).min(self.max.unwrap_or(Duration::MAX)));
-        let max = self.max.unwrap_or(Duration::from_secs(30)).max(min);
-        (min, max, self.jitter.unwrap_or(0.2))
-    }
-
     /// The pause that follows `earlier` others in a row.
     pub fn delay(&self, earlier: u32) -> Duration {
-        let (min, max, jitter) = self.in_force();
+        let first = Duration::from_millis(100).min(self.max.unwrap_or(Duration::MAX));
+        let min = self.min.unwrap_or(first);
+        let max = self.max.unwrap_or(Duration::from_secs(30)).max(min);
         let delay = min.saturating_mul(2_u32.saturating_pow(earlier)).min(max);
-        let jitter = delay.as_secs_f64() * jitter * fastrand::f64();
+        let jitter = delay.as_secs_f64() * self.jitter.unwrap_or(0.2) * fastrand::f64();
         delay.saturating_add(Duration::try_from_secs_f64(jitter).unwrap_or_default())
     }
 }
@@ -133,7 +121,7 @@ impl Retry {
     /// Up to `attempts` tries, the first included, with these pauses between them.
     pub fn new(attempts: u32, backoff: Backoff) -> Self {
         Self {
-            attempts: Some(attempts),
+            attempts: Some(attempts.max(1)),
             backoff,
         }
     }
@@ -149,7 +137,7 @@ impl Retry {
     }
 
     /// Fills what is not set here from `fallback`.
-    pub fn or(self, fallback: Self) -> Self {
+    pub(super) fn or(self, fallback: Self) -> Self {
         Self {
             attempts: self.attempts.or(fallback.attempts),
             backoff: self.backoff.or(fallback.backoff),

@@ -2,12 +2,12 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use quillon_config::spi::Invalid;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::mailbox::Limits;
-use super::merge;
-use crate::path::{segment_matches, split};
-use crate::{ActorPath, Mailbox, Retry, Supervision};
+use super::{Mailbox, Retry, Supervision, merge};
+use crate::path::{ActorPath, segment_matches, split};
 
 /// Settings for the actors at a path pattern, given to
 /// [`SystemOptions::deployment`](crate::SystemOptions::deployment) or in the configuration.
@@ -98,7 +98,7 @@ impl Deployment {
     }
 
     /// Fills what is not set here from `fallback`.
-    pub fn or(self, fallback: Self) -> Self {
+    fn or(self, fallback: Self) -> Self {
         Self {
             mailbox: self.mailbox.or(fallback.mailbox),
             supervision: merge(self.supervision, fallback.supervision, Supervision::or),
@@ -119,12 +119,14 @@ impl Deployment {
 pub(crate) struct Deployments(Vec<(String, Deployment)>);
 
 impl Deployments {
-    pub(super) fn insert(&mut self, pattern: String, deployment: Deployment) {
-        self.0.insert(0, (pattern, deployment));
-        let literal_length =
-            |pattern: &str| split(pattern).1.bytes().filter(|&c| c != b'*').count();
-        self.0
-            .sort_by_key(|(it, _)| (it.contains('*'), std::cmp::Reverse(literal_length(it))));
+    /// Of two patterns that are as specific, the later is the stronger.
+    pub(super) fn new(mut all: Vec<(String, Deployment)>) -> Self {
+        all.reverse();
+        all.sort_by_cached_key(|(pattern, _)| {
+            let literal = split(pattern).1.bytes().filter(|&c| c != b'*').count();
+            (pattern.contains('*'), std::cmp::Reverse(literal))
+        });
+        Self(all)
     }
 
     pub(super) fn or(mut self, fallback: Self) -> Self {
@@ -137,10 +139,16 @@ impl Deployments {
         self.0.is_empty()
     }
 
-    pub(crate) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self) -> Result<(), Invalid> {
         self.0
             .iter()
-            .try_for_each(|(pattern, _)| check_pattern(pattern))
+            .try_for_each(|(pattern, _)| match pattern.parse::<ActorPath>() {
+                Ok(path) if path.local().starts_with("/user/") => Ok(()),
+                _ => Err(Invalid::new(
+                    pattern,
+                    "this pattern can match no actor: write it as \"/user/worker-*\"",
+                )),
+            })
     }
 
     /// `chosen`, completed from every deployment that matches the child `name` of `parent`.
@@ -166,35 +174,11 @@ impl Deployments {
     }
 }
 
-fn check_pattern(pattern: &str) -> Result<(), String> {
-    match pattern.parse::<ActorPath>() {
-        Ok(path) if path.local().starts_with("/user/") => Ok(()),
-        _ => Err(format!(
-            "the deployment pattern {pattern:?} can match no actor: write it as \"/user/worker-*\""
-        )),
-    }
-}
-
-/// Checked as a key of its own, so that an error has the pattern's line.
-#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "String")]
-struct Pattern(String);
-
-impl TryFrom<String> for Pattern {
-    type Error = String;
-
-    fn try_from(pattern: String) -> Result<Self, String> {
-        check_pattern(&pattern).map(|()| Self(pattern))
-    }
-}
-
 impl<'de> Deserialize<'de> for Deployments {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut deployments = Self::default();
-        for (Pattern(pattern), deployment) in BTreeMap::deserialize(deserializer)? {
-            deployments.insert(pattern, deployment);
-        }
-        Ok(deployments)
+        Ok(Self::new(Vec::from_iter(BTreeMap::deserialize(
+            deserializer,
+        )?)))
     }
 }
 

@@ -1,5 +1,7 @@
-//! Settings. Each field is optional, so that code beats the file, and the file the defaults, one
-//! field at a time.
+//! The settings of the system, and of each actor.
+//!
+//! The system's are merged as trees and read once, into [`SystemSettings`]. An actor's are completed
+//! at each spawn, so [`Deployment`] and its parts are structs of optional fields, which merge cheaply.
 
 mod backoff;
 mod deployment;
@@ -15,8 +17,9 @@ pub use deployment::Deployment;
 pub use mailbox::Mailbox;
 pub(crate) use mailbox::PriorityFn;
 pub use spawn::SpawnOptions;
+pub(crate) use supervision::SupervisionSettings;
 pub use supervision::{Directive, Strategy, Supervision};
-pub use system::SystemOptions;
+pub use system::{Diagnostics, SystemOptions, SystemSettings};
 
 /// Merges two optional blocks field by field.
 fn merge<T>(chosen: Option<T>, fallback: Option<T>, or: fn(T, T) -> T) -> Option<T> {

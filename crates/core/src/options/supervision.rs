@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Backoff, merge};
+use crate::error::ActorError;
 use crate::unwind::catch;
-use crate::{ActorError, Backoff};
 
 /// What happens to an actor that failed. In every case its message becomes a dead letter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,14 +25,13 @@ pub enum Directive {
 /// Whom a restart or stop applies to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Strategy {
     /// The actor that failed.
     OneForOne,
     /// It and all its siblings.
     AllForOne,
 }
-
-const DEFAULT_DIRECTIVE: Directive = Directive::Restart;
 
 type Decider = Arc<dyn Fn(&ActorError) -> Directive + Send + Sync>;
 
@@ -130,7 +130,7 @@ impl Supervision {
     }
 
     /// Fills what is not set here from `fallback`.
-    pub fn or(self, fallback: Self) -> Self {
+    pub(crate) fn or(self, fallback: Self) -> Self {
         let chosen = self.decider.is_some() || self.directive.is_some();
         Self {
             decider: if chosen {
@@ -146,39 +146,21 @@ impl Supervision {
             strategy: self.strategy.or(fallback.strategy),
             max_restarts: self.max_restarts.or(fallback.max_restarts),
             within: self.within.or(fallback.within),
-            backoff: super::merge(self.backoff, fallback.backoff, Backoff::or),
+            backoff: merge(self.backoff, fallback.backoff, Backoff::or),
         }
     }
 
-    pub(super) fn with_defaults(mut self) -> Self {
-        self.backoff = self.backoff.map(Backoff::with_defaults);
-        let (count, within) = self.budget();
-        self.or(Self::always(DEFAULT_DIRECTIVE)
-            .strategy(Strategy::OneForOne)
-            .max_restarts(count, within))
-    }
-
-    pub(crate) fn directive_for(&self, error: &ActorError) -> Directive {
-        match &self.decider {
-            Some(decider) => catch(|| decider(error)).unwrap_or(Directive::Stop),
-            None => self.directive.unwrap_or(DEFAULT_DIRECTIVE),
+    /// Takes what is not set here from the system's settings.
+    pub(crate) fn over(self, system: &SupervisionSettings) -> SupervisionSettings {
+        let inherited = || system.decider.clone().filter(|_| self.directive.is_none());
+        SupervisionSettings {
+            decider: self.decider.or_else(inherited),
+            directive: self.directive.unwrap_or(system.directive),
+            strategy: self.strategy.unwrap_or(system.strategy),
+            max_restarts: self.max_restarts.unwrap_or(system.max_restarts),
+            within: self.within.unwrap_or(system.within),
+            backoff: merge(self.backoff, system.backoff, Backoff::or),
         }
-    }
-
-    pub(crate) fn is_all_for_one(&self) -> bool {
-        self.strategy == Some(Strategy::AllForOne)
-    }
-
-    pub(crate) fn budget(&self) -> (u32, Duration) {
-        (
-            self.max_restarts.unwrap_or(10),
-            self.within.unwrap_or(Duration::from_secs(60)),
-        )
-    }
-
-    pub(crate) fn delay(&self, earlier: u32) -> Duration {
-        self.backoff
-            .map_or(Duration::ZERO, |backoff| backoff.delay(earlier))
     }
 }
 
@@ -187,8 +169,45 @@ impl fmt::Debug for Supervision {
         f.debug_struct("Supervision")
             .field("directive", &self.directive)
             .field("strategy", &self.strategy)
-            .field("budget", &self.budget())
+            .field("max_restarts", &self.max_restarts)
+            .field("within", &self.within)
             .field("backoff", &self.backoff)
             .finish_non_exhaustive()
+    }
+}
+
+/// The supervision in force for a system, or for one actor.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub(crate) struct SupervisionSettings {
+    /// Beats `directive`.
+    #[serde(skip)]
+    decider: Option<Decider>,
+    directive: Directive,
+    strategy: Strategy,
+    max_restarts: u32,
+    within: Duration,
+    backoff: Option<Backoff>,
+}
+
+impl SupervisionSettings {
+    pub(crate) fn directive_for(&self, error: &ActorError) -> Directive {
+        match &self.decider {
+            Some(decider) => catch(|| decider(error)).unwrap_or(Directive::Stop),
+            None => self.directive,
+        }
+    }
+
+    pub(crate) fn is_all_for_one(&self) -> bool {
+        self.strategy == Strategy::AllForOne
+    }
+
+    pub(crate) fn budget(&self) -> (u32, Duration) {
+        (self.max_restarts, self.within)
+    }
+
+    pub(crate) fn delay(&self, earlier: u32) -> Duration {
+        self.backoff
+            .map_or(Duration::ZERO, |backoff| backoff.delay(earlier))
     }
 }

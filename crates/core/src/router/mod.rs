@@ -129,7 +129,7 @@ impl<M: Send + 'static> Router<M> {
         } = self;
         let system = &family.system.0;
         let deployed = system
-            .options
+            .settings
             .deployment
             .complete(Default::default(), &family.path, name)
             .router

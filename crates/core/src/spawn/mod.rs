@@ -89,7 +89,7 @@ fn settle<M>(
     } = options;
     let system = &family.system.0;
     let deployment = system
-        .options
+        .settings
         .deployment
         .complete(deployment, &family.path, name);
 
@@ -192,7 +192,7 @@ pub(crate) fn enrol<A: Actor>(
         }
         Name::Entity(name) => CompactString::new(name),
     };
-    let settled = if options.is_none() && system.options.deployment.is_empty() {
+    let settled = if options.is_none() && system.settings.deployment.is_empty() {
         Settled {
             flags: 0,
             rules: None,

@@ -12,6 +12,8 @@ use std::task::Waker;
 use std::time::Duration;
 
 use dashmap::DashMap;
+use quillon_config::spi::Options;
+use quillon_config::{Config, ConfigError};
 use quillon_event_stream::EventStream;
 use quillon_shutdown::{CoordinatedShutdown, ShutdownError};
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -23,7 +25,7 @@ use crate::refs::AnyRef;
 use crate::sample::Stopwatches;
 use crate::schedule::Jobs;
 use crate::scheduler::{Later, Scheduler};
-use crate::{ActorPath, DeadLetterSink, SpawnError, SystemOptions};
+use crate::{ActorPath, DeadLetterSink, SpawnError, SystemOptions, SystemSettings};
 use stats::Counters;
 pub use stats::Stats;
 pub use teardown::TerminateError;
@@ -54,7 +56,7 @@ type Guard = Box<dyn Any + Send + Sync>;
 
 pub(crate) struct Shared {
     name: String,
-    pub(crate) options: SystemOptions,
+    pub(crate) settings: SystemSettings,
     /// Whether even the default ask timeout must be counted from the very moment of asking: a short
     /// one, or one on a clock that can be virtual.
     pub(crate) exact_timeouts: bool,
@@ -85,8 +87,8 @@ pub enum SystemError {
         problem: &'static str,
     },
     /// A setting cannot work.
-    #[error("{0}")]
-    InvalidOptions(String),
+    #[error(transparent)]
+    InvalidOptions(#[from] ConfigError),
     /// The shutdown phases cannot be put in order.
     #[error(transparent)]
     Shutdown(#[from] ShutdownError),
@@ -98,19 +100,6 @@ pub enum SystemError {
     Thread(std::io::Error),
 }
 
-impl SystemOptions {
-    /// Finds what [`ActorSystem::start`] would refuse in these options, without starting anything.
-    pub fn check(&self) -> Result<(), SystemError> {
-        CoordinatedShutdown::new(self.get_coordinated_shutdown().clone())?;
-        if self.get_ask_timeout().is_zero() {
-            return Err(SystemError::InvalidOptions(
-                "ask-timeout must be longer than zero".into(),
-            ));
-        }
-        self.deployment.check().map_err(SystemError::InvalidOptions)
-    }
-}
-
 impl ActorSystem {
     /// Starts a bare system on the current tokio runtime, whose timers must be enabled. Dead
     /// letters are counted, published and logged, and also go to `sink` if there is one.
@@ -119,15 +108,23 @@ impl ActorSystem {
         options: SystemOptions,
         sink: Option<Arc<dyn DeadLetterSink>>,
     ) -> Result<Self, SystemError> {
-        let name = name.into();
+        Self::start_with(name.into(), options.resolve(&Config::default())?, sink)
+    }
+
+    /// For the builder, which has read the settings already.
+    #[doc(hidden)]
+    pub fn start_with(
+        name: String,
+        settings: SystemSettings,
+        sink: Option<Arc<dyn DeadLetterSink>>,
+    ) -> Result<Self, SystemError> {
         let has_node = name
             .contains('@')
             .then_some("`@` comes before a node's name in a path");
         if let Some(problem) = crate::path::name_problem(&name).or(has_node) {
             return Err(SystemError::InvalidName { name, problem });
         }
-        options.check()?;
-        let shutdown = CoordinatedShutdown::new(options.get_coordinated_shutdown().clone())?;
+        let shutdown = CoordinatedShutdown::with_settings(settings.coordinated_shutdown.clone())?;
         let runtime = Handle::try_current().map_err(|_| SystemError::NoRuntime)?;
         // tokio says that timers are off only by panicking: better here than in some later ask.
         drop(tokio::time::sleep(Duration::ZERO));
@@ -137,11 +134,11 @@ impl ActorSystem {
             let system = Self(
                 Arc::new(Shared {
                     name,
-                    exact_timeouts: options.get_ask_timeout() < LONG_TIMEOUT
+                    exact_timeouts: settings.ask_timeout < LONG_TIMEOUT
                         || scheduler.runtime.runtime_flavor() == RuntimeFlavor::CurrentThread,
                     stopwatches: Stopwatches::new(scheduler.workers()),
-                    exit: Exit::new(sink, options.get_log_dead_letters()),
-                    options,
+                    exit: Exit::new(sink, settings.diagnostics.log_dead_letters),
+                    settings,
                     user: user.clone(),
                     events: EventStream::new(),
                     counters: Counters::default(),
@@ -167,9 +164,9 @@ impl ActorSystem {
         &self.0.name
     }
 
-    /// The options that it was started with.
-    pub fn options(&self) -> &SystemOptions {
-        &self.0.options
+    /// The settings that it runs with.
+    pub fn settings(&self) -> &SystemSettings {
+        &self.0.settings
     }
 
     /// The tokio runtime that it runs on.

@@ -122,7 +122,7 @@ async fn tear_down(user: &Family, deadline: Instant) -> TaskResult {
         now + deadline.saturating_duration_since(now).mul_f64(part)
     };
 
-    let drain = crate::time::later(Instant::now(), system.options.get_drain_timeout());
+    let drain = crate::time::later(Instant::now(), system.settings.drain_timeout);
     system.jobs.close();
     if timeout_at(drain.min(part_of_the_rest(0.6)), drained(user))
         .await
@@ -133,7 +133,7 @@ async fn tear_down(user: &Family, deadline: Instant) -> TaskResult {
             .for_each(|actor| actor.stop_now());
     }
 
-    let mut stopped = pin!(user.stop_all(system.options.get_ordered_stop(), true));
+    let mut stopped = pin!(user.stop_all(system.settings.ordered_stop, true));
     if timeout_at(part_of_the_rest(0.33), &mut stopped)
         .await
         .is_ok()

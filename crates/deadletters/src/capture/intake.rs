@@ -8,7 +8,7 @@ use quillon_core::{
     DeadLetter, DurableError, DurableType, Payload, Registry, Value, clean_error_text,
 };
 
-use crate::{DeadLetterOptions, Draft, Entry, EntryPayload, Sanitizer, Store};
+use crate::{DeadLetterSettings, Draft, Entry, EntryPayload, Sanitizer, Store};
 
 pub(crate) struct Intake {
     pub(crate) registry: Registry,
@@ -21,12 +21,12 @@ pub(crate) struct Intake {
 pub(crate) struct Unsanitized;
 
 impl Intake {
-    pub(crate) fn new(options: &DeadLetterOptions, registry: Registry) -> Self {
+    pub(crate) fn new(settings: &DeadLetterSettings, registry: Registry) -> Self {
         Self {
             registry,
-            max_payload: options.get_max_payload_size() as usize,
-            sanitizers: options.sanitizers(),
-            keeps_values: options.get_store() == Store::Memory,
+            max_payload: settings.max_payload_size.0 as usize,
+            sanitizers: settings.sanitizers(),
+            keeps_values: settings.store == Store::Memory,
         }
     }
 

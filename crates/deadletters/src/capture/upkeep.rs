@@ -52,7 +52,7 @@ impl<'a> Upkeep<'a> {
         }
         let evictions =
             self.shared.counters.evicted.load(Relaxed) + self.shared.inbox.counts().evicted;
-        if self.shared.options.get_store() == Store::Persistent
+        if self.shared.settings.store == Store::Persistent
             && evictions > self.evictions_logged
             && elapsed(&mut self.next_eviction_log, QUIET)
         {
@@ -74,10 +74,12 @@ impl<'a> Upkeep<'a> {
     }
 
     async fn try_run(&mut self) -> Result<(), StoreError> {
-        let Shared { store, options, .. } = self.shared;
+        let Shared {
+            store, settings, ..
+        } = self.shared;
         let renew = elapsed(
             &mut self.next_renewal,
-            (options.get_claim_timeout() / 4).min(QUIET),
+            (settings.claim_timeout / 4).min(QUIET),
         );
         let sweep = elapsed(&mut self.next_sweep, SWEEP) && !self.shared.terminated.load(Relaxed);
         if renew {
@@ -102,7 +104,7 @@ impl<'a> Upkeep<'a> {
 
     /// Removes one chunk of what is past retention, and says whether to look for more.
     async fn retain(&self) -> Result<bool, StoreError> {
-        let retention = self.shared.options.get_retention();
+        let retention = self.shared.settings.retention;
         let Some(cutoff) = now()
             .checked_sub(retention)
             .ok()
@@ -127,7 +129,7 @@ impl<'a> Upkeep<'a> {
 
     /// Enforces `max-entries`. Letters that were replayed go first, as nothing is lost with them.
     async fn trim(&self, sizes: &mut Sizes) -> Result<(), StoreError> {
-        let max = self.shared.options.get_max_entries() as u64;
+        let max = self.shared.settings.max_entries as u64;
         while let Some(excess @ 1..) = (sizes.failed + sizes.replayed).checked_sub(max) {
             let status = if sizes.replayed > 0 {
                 Status::Replayed

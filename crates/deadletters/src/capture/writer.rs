@@ -43,7 +43,7 @@ pub(crate) fn run(shared: Arc<Shared>) -> impl Future<Output = ()> + Send {
 async fn write_until_closed(shared: &Shared) {
     let inbox = &shared.inbox;
     // Readers flush first, so the memory store can wait, and skip the letters that a flood evicts.
-    let gather = match shared.options.get_store() {
+    let gather = match shared.settings.store {
         Store::Memory => Duration::from_millis(100),
         _ => Duration::from_millis(5),
     };
@@ -118,7 +118,7 @@ async fn take(shared: &Shared) -> Work {
             entries.push(entry);
         }
         // The memory store would only evict what a flood adds meanwhile.
-        if last || entries.len() >= shared.options.get_max_entries() {
+        if last || entries.len() >= shared.settings.max_entries {
             break;
         }
         tokio::task::yield_now().await;

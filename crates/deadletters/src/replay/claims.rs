@@ -265,7 +265,7 @@ impl Shared {
 
     fn fresh_claim(&self) -> Claim {
         let until = now()
-            .checked_add(self.options.get_claim_timeout())
+            .checked_add(self.settings.claim_timeout)
             .unwrap_or(Timestamp::MAX);
         Claim {
             owner: self.claims.owner,

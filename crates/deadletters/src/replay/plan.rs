@@ -78,7 +78,7 @@ impl DeadLetters {
         if entry.payload.encoded().is_none() && live.is_none() {
             return Err(Replay::DegradedPayload);
         }
-        if entry.replay_count >= self.shared.options.get_max_replays() {
+        if entry.replay_count >= self.shared.settings.max_replays {
             return Err(Replay::Quarantined);
         }
         if entry.redacted && !options.allow_redacted && options.payload.is_none() {

@@ -202,7 +202,10 @@ impl Drop for StopOnDrop {
 
 /// What replays are signed with.
 async fn secret(system: &ActorSystem) -> Result<Vec<u8>, KafkaError> {
-    let (journal, given) = (system.journal(), crate::system::options(system).secret()?);
+    let (journal, given) = (
+        system.journal(),
+        crate::system::all_settings(system).secret(),
+    );
     let unavailable = |error: &dyn ToString| KafkaError::Journal(error.to_string());
     if let Some(secret) = given {
         // Any call shows that the database opens, and has keys.

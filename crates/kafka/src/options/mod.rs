@@ -4,12 +4,12 @@ mod properties;
 mod transport;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use quillon_config::ConfigError;
+use quillon_config::spi::{Invalid, Layers, Options, Overrides, unless_empty};
 use serde::{Deserialize, Serialize};
 
-use crate::KafkaError;
-#[cfg(feature = "client")]
+use properties::Properties;
 pub(crate) use transport::Settings;
 pub use transport::TransportOptions;
 
@@ -24,13 +24,9 @@ const MIN_SECRET: usize = 16;
 /// let orders = TransportOptions::new().brokers("localhost:9092").topic("orders").group("billing");
 /// let options = KafkaOptions::new().transport("orders", orders);
 /// ```
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct KafkaOptions {
-    replay_secret: Option<String>,
-    transports: BTreeMap<String, TransportOptions>,
-}
+pub struct KafkaOptions(Overrides);
 
 impl KafkaOptions {
     /// Options with nothing set.
@@ -39,81 +35,106 @@ impl KafkaOptions {
     }
 
     /// Sets options of the transport of this name.
-    pub fn transport(mut self, name: impl Into<String>, options: TransportOptions) -> Self {
-        let known = self.transports.entry(name.into()).or_default();
-        *known = options.or(std::mem::take(known));
-        self
+    pub fn transport(self, name: impl Into<String>, options: TransportOptions) -> Self {
+        self.set("transports", BTreeMap::from([(name.into(), options.0)]))
+    }
+
+    /// Sets what every transport has for each setting that it leaves out.
+    pub fn transport_defaults(self, options: TransportOptions) -> Self {
+        self.set("transport-defaults", options.0)
     }
 
     /// What replays are signed with: at least 16 bytes, and the same for all members of a group.
-    /// Default: `QUILLON_KAFKA_REPLAY_SECRET`, or else one that is made once and kept in the journal database.
-    pub fn replay_secret(mut self, secret: impl Into<String>) -> Self {
-        self.replay_secret = Some(secret.into());
-        self
-    }
-
-    /// Takes each field that is not set here from `fallback`.
-    pub fn or(self, mut fallback: Self) -> Self {
-        fallback.replay_secret = self.replay_secret.or(fallback.replay_secret);
-        let add = |all: Self, (name, options): (String, _)| all.transport(name, options);
-        self.transports.into_iter().fold(fallback, add)
-    }
-
-    /// These options, with every default filled in.
-    pub fn with_defaults(mut self) -> Self {
-        self.replay_secret.get_or_insert_default();
-        for options in self.transports.values_mut() {
-            *options = std::mem::take(options).with_defaults();
-        }
-        self
-    }
-
-    /// Finds the values that a consumer or relay would refuse, without connecting.
-    pub fn check(&self) -> Result<(), KafkaError> {
-        self.secret()?;
-        let mut transports = self.transports.iter();
-        transports.try_for_each(|(name, options)| options.check(name))
-    }
-
-    /// The secret from the settings or the environment.
-    pub(crate) fn secret(&self) -> Result<Option<Vec<u8>>, KafkaError> {
-        let written = self.replay_secret.clone().filter(|it| !it.is_empty());
-        let (secret, place) = match written {
-            Some(secret) => (secret.into(), "it"),
-            None => (
-                std::env::var_os(SECRET_VARIABLE).unwrap_or_default(),
-                SECRET_VARIABLE,
-            ),
-        };
-        match secret.len() {
-            0 => Ok(None),
-            MIN_SECRET.. => Ok(Some(secret.into_encoded_bytes())),
-            length => Err(KafkaError::Setting {
-                key: "replay-secret".into(),
-                problem: format!(
-                    "{place} has {length} bytes; use at least {MIN_SECRET}, or leave it empty to have one made"
-                ),
-            }),
-        }
-    }
-
-    #[cfg(feature = "client")]
-    pub(crate) fn find(&self, name: &str) -> Result<&TransportOptions, KafkaError> {
-        self.transports.get(name).ok_or_else(|| {
-            let known = Vec::from_iter(self.transports.keys());
-            KafkaError::Invalid(format!(
-                "no Kafka transport is named {name:?}; add `quillon.kafka.transports.{name}`, or choose from {known:?}"
-            ))
-        })
+    /// Empty is `QUILLON_KAFKA_REPLAY_SECRET`, or else one that is made once and kept in the journal database.
+    pub fn replay_secret(self, secret: impl Into<String>) -> Self {
+        self.set("replay-secret", secret.into())
     }
 }
 
-/// Leaves out the secret.
-impl fmt::Debug for KafkaOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KafkaOptions")
-            .field("transports", &self.transports)
-            .finish_non_exhaustive()
+impl Options for KafkaOptions {
+    type Settings = KafkaSettings;
+    const KEY: Option<&str> = Some("kafka");
+
+    fn overrides(&mut self) -> &mut Overrides {
+        &mut self.0
+    }
+
+    /// Gives each transport the `transport-defaults`.
+    fn derived_defaults(block: &Layers) -> Result<Overrides, ConfigError> {
+        #[derive(Deserialize)]
+        struct Own {
+            properties: Option<Properties>,
+        }
+
+        let defaults: Settings = block.get("transport-defaults")?;
+        let transports: BTreeMap<String, Own> = block.get("transports")?;
+        let each = transports.into_iter().map(|(name, own)| {
+            // A property can be spelt as one key or as nested blocks, which would not merge.
+            let (mut defaults, own) = (defaults.clone(), own.properties.unwrap_or_default());
+            defaults
+                .properties
+                .0
+                .retain(|key, _| !own.0.contains_key(key));
+            (name, defaults)
+        });
+        Ok(Overrides::default().with("transports", BTreeMap::from_iter(each)))
+    }
+
+    fn check(settings: &KafkaSettings) -> Result<(), Invalid> {
+        let secret = settings.secret();
+        if let Some(length) = secret.map(|it| it.len()).filter(|&it| it < MIN_SECRET) {
+            let place = settings
+                .replay_secret
+                .as_ref()
+                .map_or(SECRET_VARIABLE, |_| "it");
+            let problem = format!(
+                "{place} has {length} bytes; use at least {MIN_SECRET}, or leave it empty to have one made"
+            );
+            return Err(Invalid::new("replay-secret", problem));
+        }
+        let defaults = settings.transport_defaults.check();
+        defaults.map_err(|it| it.under("transport-defaults"))?;
+        for (name, transport) in &settings.transports {
+            match name_problem(name) {
+                Some(problem) => Err(Invalid::new(name, problem)),
+                None => transport.check().map_err(|it| it.under(name)),
+            }
+            .map_err(|it| it.under("transports"))?;
+        }
+        Ok(())
+    }
+}
+
+/// The `quillon.kafka` block in force.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct KafkaSettings {
+    #[serde(with = "unless_empty")]
+    replay_secret: Option<String>,
+    transport_defaults: Settings,
+    transports: BTreeMap<String, Settings>,
+}
+
+impl KafkaSettings {
+    /// The secret from the settings or the environment.
+    pub(crate) fn secret(&self) -> Option<Vec<u8>> {
+        let written = self.replay_secret.clone().map(Into::into);
+        let secret = written.or_else(|| std::env::var_os(SECRET_VARIABLE))?;
+        Some(secret.into_encoded_bytes()).filter(|it| !it.is_empty())
+    }
+
+    #[cfg(feature = "client")]
+    pub(crate) fn find(&self, name: &str) -> Result<Settings, crate::KafkaError> {
+        let Some(found) = self.transports.get(name) else {
+            let known = Vec::from_iter(self.transports.keys());
+            return Err(crate::KafkaError::Invalid(format!(
+                "no Kafka transport is named {name:?}; add `quillon.kafka.transports.{name}`, or choose from {known:?}"
+            )));
+        };
+        Ok(Settings {
+            name: name.into(),
+            ..found.clone()
+        })
     }
 }
 

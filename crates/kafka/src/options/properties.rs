@@ -1,7 +1,6 @@
 //! librdkafka's own settings.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -91,12 +90,5 @@ impl TryFrom<Map<String, Value>> for Properties {
     fn try_from(block: Map<String, Value>) -> Result<Self, String> {
         let mut properties = Self::default();
         properties.flatten("", block).map(|()| properties)
-    }
-}
-
-/// Leaves out the values, which can be passwords.
-impl fmt::Debug for Properties {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
     }
 }

@@ -131,7 +131,7 @@ impl<P: Projection> Follower<P> {
             tokio::select! {
                 _ = commits.changed() => {}
                 _ = asked.changed() => {}
-                paused = self.pause(self.shared.options.get_poll_interval()) => paused?,
+                paused = self.pause(self.shared.settings.poll_interval()) => paused?,
             }
         }
     }
@@ -165,13 +165,13 @@ impl<P: Projection> Follower<P> {
                 Err(undecodable) => break ActorError::from(undecodable),
             };
             let Err(error) = handled else { return Ok(()) };
-            let Some(delay) = self.shared.options.get_retry().delay_after(attempts) else {
+            let Some(delay) = self.shared.settings.retry().delay_after(attempts) else {
                 break error;
             };
             tracing::warn!(actor = %self.actor.path(), attempts, error_type = error.type_name(), "a projection failed, and retries");
             self.pause(delay).await?;
         };
-        let Some(reason) = self.shared.options.get_skip_reason() else {
+        let Some(reason) = self.shared.settings.skip_reason() else {
             let (persistence_id, sequence) = (event.persistence_id.to_string(), event.sequence);
             return Err(ProjectionError::Failed {
                 persistence_id,

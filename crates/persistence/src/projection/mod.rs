@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 
 use crate::{FromJournal, JournalError, Recorded};
 use follow::Follower;
-pub use options::{EventSource, ProjectionOptions, Recovery};
+pub use options::{EventSource, ProjectionOptions, ProjectionSettings, Recovery};
 pub use skipped::{Parking, Skipped, SkippedEvent};
 
 /// Handles each event of one [`EventSource`], in order and at least once.
@@ -132,11 +132,6 @@ pub(crate) fn spawn<P: Projection>(
     options: ProjectionOptions,
     projection: P,
 ) -> Result<ProjectionHandle, SpawnError> {
-    let options = options.or(system
-        .extension::<ProjectionOptions>()
-        .as_deref()
-        .cloned()
-        .unwrap_or_default());
     let signals = Arc::new(Signals {
         asked: watch::Sender::new(0),
         progress: watch::Sender::new(Ok(0)),
@@ -144,7 +139,7 @@ pub(crate) fn spawn<P: Projection>(
     let shared = Arc::new(Shared {
         projection: Mutex::new(projection),
         source,
-        options,
+        settings: options.settings_in(system),
         signals: signals.clone(),
     });
     let factory = move || Host {
@@ -159,7 +154,7 @@ pub(crate) fn spawn<P: Projection>(
 struct Shared<P> {
     projection: Mutex<P>,
     source: EventSource,
-    options: ProjectionOptions,
+    settings: ProjectionSettings,
     signals: Arc<Signals>,
 }
 

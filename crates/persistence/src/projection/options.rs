@@ -3,10 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use quillon_core::{Backoff, Reason, Retry};
+use quillon_config::spi::{Layers, Options, Overrides};
+use quillon_config::{Config, ConfigError};
+use quillon_core::{ActorSystem, Backoff, Reason, Retry};
 use serde::{Deserialize, Serialize};
-
-const RETRIES: u32 = 3;
 
 /// The events that a projection follows.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +43,7 @@ impl fmt::Display for EventSource {
 /// What a projection does with an event that its handler fails on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Recovery {
     /// Stops. Started again, it begins with that event.
     Fail,
@@ -54,22 +55,17 @@ pub enum Recovery {
     RetryAndSkip,
 }
 
-/// The settings of one projection, or in `quillon.projections` those of all.
+/// What code sets for one projection, or for all. The rest comes from `quillon.projections`.
 ///
 /// ```
 /// use quillon_persistence::{ProjectionOptions, Recovery};
 ///
 /// let options = ProjectionOptions::new().recovery(Recovery::RetryAndSkip).retries(5);
 /// ```
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ProjectionOptions {
-    recovery: Option<Recovery>,
-    retries: Option<u32>,
-    backoff: Backoff,
-    poll_interval: Option<Duration>,
-    #[serde(skip)]
+    overrides: Overrides,
     skip_reason: Option<Reason>,
 }
 
@@ -79,91 +75,101 @@ impl ProjectionOptions {
         Self::default()
     }
 
-    /// Default: [`Recovery::RetryAndFail`].
+    /// What to do with an event that the handler fails on.
     pub fn recovery(self, recovery: Recovery) -> Self {
-        Self {
-            recovery: Some(recovery),
-            ..self
-        }
+        self.set("recovery", recovery)
     }
 
-    /// The tries after the first, under a strategy that retries. Default: 3.
+    /// The tries after the first, under a strategy that retries.
     pub fn retries(self, retries: u32) -> Self {
-        Self {
-            retries: Some(retries),
-            ..self
-        }
+        self.set("retries", retries)
     }
 
-    /// The pauses between tries. Default: from 1 s, doubling up to 60 s.
+    /// The pauses between tries.
     pub fn backoff(self, backoff: Backoff) -> Self {
-        Self { backoff, ..self }
+        self.set("backoff", backoff)
     }
 
-    /// How often to look for other processes' events; this system's are seen at once. Default: 250 ms.
+    /// How often to look for other processes' events; this system's are seen at once.
     pub fn poll_interval(self, interval: Duration) -> Self {
-        Self {
-            poll_interval: Some(interval),
-            ..self
+        self.set("poll-interval", interval)
+    }
+
+    /// The reason on the letters of skipped events, instead of [`Reason::ProjectionSkipped`].
+    pub fn skip_reason(mut self, reason: Reason) -> Self {
+        self.skip_reason = Some(reason);
+        self
+    }
+
+    /// The settings of one projection: these options, else those of its system.
+    pub(crate) fn settings_in(self, system: &ActorSystem) -> ProjectionSettings {
+        let all = system
+            .extension()
+            .unwrap_or_else(|| Self::defaults().into());
+        ProjectionSettings {
+            skip_reason: self.skip_reason.or(all.skip_reason),
+            ..self.overrides.apply_to(&*all)
         }
     }
+}
 
-    /// The reason on the letters of skipped events. Default: [`Reason::ProjectionSkipped`].
-    pub fn skip_reason(self, reason: Reason) -> Self {
-        Self {
-            skip_reason: Some(reason),
-            ..self
-        }
+impl Options for ProjectionOptions {
+    type Settings = ProjectionSettings;
+    const KEY: Option<&str> = Some("projections");
+
+    fn overrides(&mut self) -> &mut Overrides {
+        &mut self.overrides
     }
 
-    /// Takes each field that is not set here from `fallback`.
-    pub fn or(self, fallback: Self) -> Self {
-        Self {
-            recovery: self.recovery.or(fallback.recovery),
-            retries: self.retries.or(fallback.retries),
-            backoff: self.backoff.or(fallback.backoff),
-            poll_interval: self.poll_interval.or(fallback.poll_interval),
-            skip_reason: self.skip_reason.or(fallback.skip_reason),
-        }
+    /// If only one end of the backoff is set, beyond the default of the other, that one follows it.
+    fn derived_defaults(block: &Layers) -> Result<Overrides, ConfigError> {
+        let (min, max): (Duration, Duration) =
+            (block.get("backoff.min")?, block.get("backoff.max")?);
+        let ends = Backoff::exponential(min.min(max), min.max(max));
+        Ok(Overrides::default().with("backoff", ends))
     }
 
-    /// These options, with every default filled in.
-    pub fn with_defaults(self) -> Self {
-        Self {
-            recovery: Some(self.recovery.unwrap_or(Recovery::RetryAndFail)),
-            retries: Some(self.retries.unwrap_or(RETRIES)),
-            backoff: self.get_backoff(),
-            poll_interval: Some(self.get_poll_interval()),
-            ..self
-        }
+    fn merge(&mut self, later: Self) {
+        self.overrides.merge(later.overrides);
+        self.skip_reason = later.skip_reason.or(self.skip_reason);
     }
 
-    fn get_backoff(&self) -> Backoff {
-        self.backoff
-            .or(Backoff::exponential(
-                Duration::from_secs(1),
-                Duration::from_secs(60),
-            ))
-            .with_defaults()
+    fn resolve(self, file: &Config) -> Result<ProjectionSettings, ConfigError> {
+        Ok(ProjectionSettings {
+            skip_reason: self.skip_reason,
+            ..self.overrides.resolve::<Self>(file)?
+        })
     }
+}
 
-    pub(super) fn get_retry(&self) -> Retry {
+/// The settings in force for one projection, or in `quillon.projections` for all.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct ProjectionSettings {
+    recovery: Recovery,
+    retries: u32,
+    backoff: Backoff,
+    poll_interval: Duration,
+    #[serde(skip)]
+    skip_reason: Option<Reason>,
+}
+
+impl ProjectionSettings {
+    pub(super) fn retry(&self) -> Retry {
         let retries = match self.recovery {
-            Some(Recovery::Fail | Recovery::Skip) => 0,
-            _ => self.retries.unwrap_or(RETRIES),
+            Recovery::Fail | Recovery::Skip => 0,
+            _ => self.retries,
         };
-        Retry::new(retries.saturating_add(1), self.get_backoff())
+        Retry::new(retries.saturating_add(1), self.backoff)
     }
 
     /// `None` if the strategy does not skip.
-    pub(super) fn get_skip_reason(&self) -> Option<Reason> {
-        matches!(self.recovery, Some(Recovery::Skip | Recovery::RetryAndSkip))
+    pub(super) fn skip_reason(&self) -> Option<Reason> {
+        matches!(self.recovery, Recovery::Skip | Recovery::RetryAndSkip)
             .then(|| self.skip_reason.unwrap_or(Reason::ProjectionSkipped))
     }
 
-    pub(super) fn get_poll_interval(&self) -> Duration {
-        self.poll_interval
-            .unwrap_or(Duration::from_millis(250))
-            .max(Duration::from_millis(1))
+    pub(super) fn poll_interval(&self) -> Duration {
+        self.poll_interval.max(Duration::from_millis(1))
     }
 }

@@ -42,8 +42,8 @@ async fn code_beats_the_file_field_by_field() {
         (queue.store(), queue.capacity()),
         (Store::Persistent, 5_000)
     );
-    assert_eq!(queue.options().get_retention(), Duration::from_secs(7_200));
-    assert_eq!(queue.options().get_max_replays(), 3);
+    assert_eq!(queue.settings().retention, Duration::from_secs(7_200));
+    assert_eq!(queue.settings().max_replays, 3);
     assert_eq!(
         system.config().get("shop.timeout").unwrap(),
         Some(Duration::from_secs(3))

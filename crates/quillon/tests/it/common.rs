@@ -136,7 +136,8 @@ impl Site {
             .store(self.store)
             .max_entries(100_000);
         ActorSystem::builder("test")
-            .dead_letters(options.or(defaults))
+            .dead_letters(defaults)
+            .dead_letters(options)
             .journal(JournalOptions::new().sqlite(self.database()))
             .register::<Order>()
     }

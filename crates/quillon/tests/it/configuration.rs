@@ -6,10 +6,18 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use quillon::persistence::ProjectionOptions;
 use quillon::prelude::*;
-use quillon::{Config, Deployment, PhaseOptions, Router, Routing, Settings, ShutdownOptions};
+use quillon::{Deployment, PhaseOptions, Router, Routing, ShutdownOptions, SystemBuilder};
 use serde_json::json;
 
 use crate::common::*;
+
+fn with_file(text: &str) -> SystemBuilder {
+    ActorSystem::builder("shop").config_str(text)
+}
+
+fn in_force(builder: SystemBuilder) -> serde_json::Value {
+    builder.settings().unwrap().to_masked_json("shop")
+}
 
 async fn start(config: &str) -> ActorSystem {
     ActorSystem::builder("test")
@@ -158,15 +166,12 @@ async fn includes_substitutions_and_the_environment_reach_the_system() {
         .start()
         .await
         .unwrap();
-    assert_eq!(
-        system.options().get_ask_timeout(),
-        Duration::from_millis(1_500)
-    );
+    assert_eq!(system.settings().ask_timeout, Duration::from_millis(1_500));
     let queue = system.dead_letters();
-    let options = queue.options();
-    assert_eq!(options.get_persistence_id("test"), "quillon");
+    let settings = queue.settings();
+    assert_eq!(settings.persistence_id.as_deref(), Some("quillon"));
     assert_eq!(
-        (options.get_max_entries(), options.get_max_payload_size()),
+        (settings.max_entries, settings.max_payload_size.0),
         (7, 2_048)
     );
 }
@@ -276,23 +281,59 @@ async fn an_error_has_its_file_its_line_its_key_and_what_was_expected() {
     );
 }
 
-#[tokio::test]
-async fn the_defaults_of_projections_come_from_code_and_the_file() {
-    let system = ActorSystem::builder("test")
-        .config_str("quillon.projections { retries = 1, recovery = skip }")
-        .projections(ProjectionOptions::new().retries(9))
-        .start();
-    let options = json!(
-        *system
-            .await
-            .unwrap()
-            .extension::<ProjectionOptions>()
-            .unwrap()
-    );
+#[test]
+fn the_defaults_of_projections_come_from_code_and_the_file() {
+    let builder = with_file("quillon.projections { retries = 1, recovery = skip }");
+    let json = in_force(builder.projections(ProjectionOptions::new().retries(9)));
+    assert_eq!(json["projections"]["retries"], 9);
+    assert_eq!(json["projections"]["recovery"], "skip");
+}
+
+#[test]
+fn one_end_of_a_backoff_may_lie_beyond_the_default_of_the_other() {
+    for (written, both) in [("min = 2m", "2m"), ("max = 500ms", "500ms")] {
+        let json = in_force(with_file(&format!("quillon.projections.backoff.{written}")));
+        let expected = json!({ "min": both, "max": both, "jitter": 0.2 });
+        assert_eq!(json["projections"]["backoff"], expected);
+    }
+    let crossed = with_file("quillon.projections.backoff { min = 2s, max = 1s }").settings();
     assert_eq!(
-        (&options["retries"], &options["recovery"]),
-        (&json!(9), &json!("skip"))
+        crossed.err().unwrap().key(),
+        Some("quillon.projections.backoff")
     );
+}
+
+#[tokio::test]
+async fn what_code_sets_arrives_unchanged() {
+    let odd = "${HOME} \"007\" # a.b";
+    let times = SystemOptions::new().ask_timeout(Duration::MAX);
+    let builder = with_file("")
+        .options(times.drain_timeout(Duration::new(1, 1)))
+        .options(SystemOptions::new().stash_capacity(usize::MAX))
+        .dead_letters(DeadLetterOptions::new().persistence_id(odd));
+    let system = builder.start().await.unwrap();
+    let settings = system.settings();
+    assert_eq!(
+        (
+            settings.ask_timeout,
+            settings.drain_timeout,
+            settings.stash_capacity
+        ),
+        (Duration::MAX, Duration::new(1, 1), usize::MAX)
+    );
+    let queue = system.dead_letters();
+    assert_eq!(queue.settings().persistence_id.as_deref(), Some(odd));
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_refused_even_if_code_overrides_it() {
+    for text in ["dead-letters.max-entries = many", "dead-letters = 5"] {
+        let code = DeadLetterOptions::new().max_entries(5);
+        let settings = with_file(&format!("quillon.{text}"))
+            .dead_letters(code)
+            .settings();
+        assert_eq!(settings.err().unwrap().line(), Some(1), "{text}");
+    }
 }
 
 #[tokio::test]
@@ -313,23 +354,21 @@ async fn the_file_is_not_blamed_for_a_value_from_code() {
 
 #[test]
 fn the_settings_in_force_are_code_over_file_over_defaults() {
-    let file = Config::parse(
+    let file = with_file(
         r#"quillon {
-             ask-timeout = 9s, drain-timeout = 90000
+             ask-timeout = 9s, drain-timeout = 90000, stash-capacity = null
+             kafka.replay-secret = hunter2-hunter2-hunter2
              deployment."/user/a".mailbox { capacity = 5, overflow = drop-new }
              coordinated-shutdown.phases.flush.timeout = 1s
            }"#,
     );
-    let mut code = Settings::default();
     let flush = PhaseOptions::new().after("service-stop");
-    code.system = SystemOptions::new()
+    let code = SystemOptions::new()
         .ask_timeout(Duration::from_millis(250))
         .deployment("/user/a", Deployment::new().mailbox(Mailbox::bounded(6)))
         .coordinated_shutdown(ShutdownOptions::new().phase("flush", flush));
-    let mut settings = code.resolve(&file.unwrap()).unwrap();
-    settings.journal = JournalOptions::new().url("postgres://me:hunter2@db/shop");
-
-    let json = settings.to_masked_json("shop");
+    let journal = JournalOptions::new().table("events");
+    let json = in_force(file.options(code).journal(journal));
     for (pointer, expected) in [
         ("/ask-timeout", json!("250ms")),
         ("/drain-timeout", json!("90s")),
@@ -343,7 +382,10 @@ fn the_settings_in_force_are_code_over_file_over_defaults() {
             json!({ "after": ["service-stop"], "timeout": "1s" }),
         ),
         ("/dead-letters/persistence-id", json!("shop")),
-        ("/journal/url", json!("postgres://me:***@db/shop")),
+        ("/journal/url", json!("sqlite:shop.db")),
+        ("/journal/table", json!("events")),
+        ("/kafka/replay-secret", json!("***")),
+        ("/kafka/transport-defaults/key-ttl", json!("7d")),
     ] {
         assert_eq!(json.pointer(pointer), Some(&expected), "{pointer}");
     }

@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quillon::{Config, Settings};
+use quillon::{ActorSystem, ActorSystemExt, Backoff, Config, ConfigError, Settings};
 use serde_json::Value;
 
 fn with_examples() -> String {
     Settings::REFERENCE.replace("#> ", "").replace("#>\n", "\n")
 }
 
+fn settings(text: &str) -> Result<Settings, ConfigError> {
+    ActorSystem::builder("shop").config_str(text).settings()
+}
+
 fn in_force(text: &str) -> Value {
-    let settings = Settings::default().resolve(&Config::parse(text).unwrap());
-    settings.unwrap().to_masked_json("shop")
+    settings(text).unwrap().to_masked_json("shop")
 }
 
 fn written(text: &str) -> Value {
@@ -32,8 +35,9 @@ fn paths(json: &Value) -> BTreeSet<Vec<String>> {
 /// The keys that the code takes at `path`, as it lists them when it is given a wrong one.
 fn valid_keys(path: &[String]) -> Option<Vec<String>> {
     let path = String::from_iter(path.iter().map(|key| format!(".{key:?}")));
-    let config = Config::parse(&format!("quillon{path}.no-such-key = 1")).unwrap();
-    let error = Settings::read(&config).err()?.to_string();
+    let error = settings(&format!("quillon{path}.no-such-key = 1"))
+        .err()?
+        .to_string();
     let keys = error.split_once("(valid here: ")?.1.strip_suffix(')')?;
     Some(keys.split(", ").map(String::from).collect())
 }
@@ -48,10 +52,11 @@ fn the_reference_holds_the_defaults() {
         "add these defaults to reference.conf: {missing:?}"
     );
 
-    assert_eq!(
-        in_force(&with_examples())["supervision"],
-        in_force("quillon.supervision.backoff {}")["supervision"]
-    );
+    // A backoff stands in many places, so the reference can only show its defaults as an example.
+    let examples = Config::parse(&with_examples()).unwrap();
+    let example: Option<Backoff> = examples.get("quillon.supervision.backoff").unwrap();
+    let ends = |backoff: Backoff| [0, 99].map(|earlier| backoff.jitter(0.0).delay(earlier));
+    assert_eq!(ends(example.unwrap()), ends(Backoff::default()));
 }
 
 #[test]
@@ -82,7 +87,10 @@ fn every_key_is_in_the_reference_and_among_the_settings_in_force() {
             let name = format!("`{key}` of {:?}", places[0]);
             assert!(is_in(&reference), "document {name} in reference.conf");
             let is_built = !places[0].is_empty() || valid_keys(std::slice::from_ref(key)).is_some();
-            assert!(is_in(&shown) || !is_built, "add {name} to src/effective.rs");
+            assert!(
+                is_in(&shown) || !is_built,
+                "{name} is not among the settings in force"
+            );
         }
     }
 }

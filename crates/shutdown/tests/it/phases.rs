@@ -84,19 +84,26 @@ fn misspelt_phases_and_zero_timeouts_are_refused() {
 }
 
 #[test]
-fn code_beats_the_file_field_by_field() {
-    let file: ShutdownOptions = serde_json::from_value(serde_json::json!({
-        "timeout": {"secs": 9, "nanos": 0},
-        "phases": {"x": {"after": [SERVICE_STOP], "timeout": {"secs": 1, "nanos": 0}}},
-    }))
-    .unwrap();
-    let two = Duration::from_secs(2);
-    let merged = ShutdownOptions::new()
-        .phase("x", PhaseOptions::new().timeout(two))
-        .or(file);
-    let expected = ShutdownOptions::new().timeout(Duration::from_secs(9));
-    assert_eq!(
-        merged,
-        expected.phase("x", after(SERVICE_STOP).timeout(two))
-    );
+fn adjusting_a_phase_keeps_its_place() {
+    let options = ShutdownOptions::new().phase("x", after(BEFORE_SERVICE_UNBIND));
+    let shutdown = CoordinatedShutdown::new(options).unwrap();
+    let longer = PhaseOptions::new().timeout(Duration::from_secs(9));
+    shutdown.add_phase("x", longer).unwrap();
+    assert_eq!(shutdown.phases()[1], "x");
+}
+
+#[test]
+fn a_long_chain_of_phases_is_ordered_from_either_end() {
+    let names = Vec::from_iter((0..20_000).map(|n| format!("p{n}")));
+    let mut forward = ShutdownOptions::new().phase("p0", after(BEFORE_SERVICE_UNBIND));
+    let last = PhaseOptions::new().before(SERVICE_UNBIND);
+    let mut backward = ShutdownOptions::new().phase("p19999", last);
+    for two in names.windows(2) {
+        forward = forward.phase(&two[1], after(&two[0]));
+        backward = backward.phase(&two[0], PhaseOptions::new().before(&two[1]));
+    }
+    for options in [forward, backward] {
+        let phases = CoordinatedShutdown::new(options).unwrap().phases();
+        assert!(phases[1..=names.len()] == names);
+    }
 }

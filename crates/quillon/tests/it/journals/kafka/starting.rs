@@ -3,7 +3,6 @@
 use std::io::Read;
 
 use quillon::kafka::rdkafka::types::RDKafkaRespErr;
-use quillon::{Config, Settings};
 
 use super::*;
 
@@ -28,10 +27,9 @@ fn a_bad_setting_is_named_with_its_line_and_no_password() {
         ("properties.sasl.pasword = hunter2", "sasl.pasword"),
         ("properties.security.protocol = tsl", "security.protocol"),
     ] {
-        let config =
-            Config::parse(&format!("quillon.kafka.transports.events {{ {setting} }}")).unwrap();
-        let error = Settings::default()
-            .resolve(&config)
+        let error = ActorSystem::builder("test")
+            .config_str(format!("quillon.kafka.transports.events {{ {setting} }}"))
+            .settings()
             .err()
             .expect(setting)
             .to_string();
@@ -46,26 +44,28 @@ fn a_bad_setting_is_named_with_its_line_and_no_password() {
 fn code_beats_the_file_property_by_property_and_secrets_are_masked() {
     let file = r#"quillon.kafka {
         replay-secret = hunter2-hunter2-hunter2
+        transport-defaults { key-lease = 5s, properties { "sasl.username" = all, client.rack = west } }
         transports.events {
             topic = a, group = b
             properties { sasl.username = "007", sasl.password = hunter2, "ssl.key.pem" = hunter2, "client.id" = file, fetch.min.bytes = 2 }
         }
     }"#;
-    let mut settings = Settings::default();
-    settings.kafka = KafkaOptions::new().transport(
+    let code = KafkaOptions::new().transport(
         "events",
         TransportOptions::new()
             .group("c")
             .property("client.id", "code"),
     );
-    let settings = settings.resolve(&Config::parse(file).unwrap()).unwrap();
-    let json = settings.to_masked_json("test");
+    let builder = ActorSystem::builder("test").config_str(file).kafka(code);
+    let json = builder.settings().unwrap().to_masked_json("test");
     let events = &json["kafka"]["transports"]["events"];
     let properties =
         ["client.id", "sasl.username", "fetch.min.bytes"].map(|name| &events["properties"][name]);
     assert_eq!([&events["topic"], &events["group"]], ["a", "c"]);
     assert_eq!(properties, ["code", "007", "2"]);
-    assert!(!format!("{json} {:?}", settings.kafka).contains("hunter2"));
+    assert!(!json.to_string().contains("hunter2"));
+    assert_eq!([&events["key-lease"], &events["key-ttl"]], ["5s", "7d"]);
+    assert_eq!(events["properties"]["client.rack"], "west");
 }
 
 #[tokio::test(flavor = "multi_thread")]
