@@ -1,4 +1,4 @@
-use crate::store::StoreError;
+use crate::store::LetterStoreError;
 
 /// Why an operation on the queue could not be carried out. A refused replay is not an error but a
 /// [`Replay`](crate::Replay).
@@ -7,14 +7,14 @@ use crate::store::StoreError;
 pub enum QueueError {
     /// The store failed.
     #[error("the dead-letter store failed: {0}")]
-    Store(#[from] StoreError),
+    Store(#[from] LetterStoreError),
     /// A flush failed. The letters are still in memory, and the writer keeps trying.
     #[error("{letters} dead letters were not written: {cause}")]
     NotWritten {
         /// How many letters are not yet in the store.
         letters: u64,
         /// What the store said.
-        cause: StoreError,
+        cause: LetterStoreError,
     },
     /// A letter could not be parked whole, so its source must not move on.
     #[error("the letter was not parked: {0}")]

@@ -46,7 +46,7 @@ pub(crate) fn describe(error: &tokio_postgres::Error) -> String {
     }
 }
 
-impl From<PostgresError> for quillon_deadletters::store::StoreError {
+impl From<PostgresError> for quillon_deadletters::store::LetterStoreError {
     fn from(error: PostgresError) -> Self {
         Self(error.to_string())
     }

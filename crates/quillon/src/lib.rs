@@ -55,24 +55,87 @@ pub use builder::{ActorSystemExt, StartError, SystemBuilder};
 pub use database::open_dead_letters;
 pub use jiff::Timestamp;
 pub use journal::JournalOptions;
-#[cfg(feature = "admin")]
-pub use quillon_admin as admin;
-#[cfg(feature = "cluster")]
-pub use quillon_cluster as cluster;
 pub use quillon_config::{ByteSize, Config, ConfigError};
-pub use quillon_core::*;
-pub use quillon_deadletters as dead_letters;
-pub use quillon_kafka as kafka;
-pub use quillon_metrics as metrics;
-pub use quillon_persistence as persistence;
-#[cfg(feature = "postgres")]
-pub use quillon_postgres as postgres;
-#[cfg(feature = "sqlite")]
-pub use quillon_sqlite as sqlite;
-#[cfg(feature = "testkit")]
-pub use quillon_testkit as testkit;
+pub use quillon_core::{
+    Actor, ActorError, ActorFailed, ActorPath, ActorRef, ActorResult, ActorStatus, ActorSystem,
+    AnyRef, Ask, AskError, AskFailure, Backoff, Codec, Context, CoordinatedShutdown, DeadLetter,
+    Deployment, Diagnostics, Directive, Durable, DurableError, DurableType, Encoded, Entities,
+    EventStream, FailureCause, Histogram, Lease, Listener, Mailbox, Missed, Overflow, PathError,
+    Payload, PhaseOptions, Reason, Recipient, Registry, ReplayInfo, Reply, Retry, Router, Routing,
+    Scheduled, Scheduler, Selection, SendError, SendFailure, ShutdownError, ShutdownOptions,
+    ShutdownReason, ShutdownReport, SpawnError, SpawnOptions, Stats, Strategy, Subscription,
+    Supervision, SystemError, SystemOptions, SystemSettings, TaskContext, TaskFailure, TaskResult,
+    TerminateError, Terminated, TimerKey, Timers, Value, phase,
+};
 pub use settings::Settings;
 pub use uuid::Uuid;
+
+/// HTTP endpoints for metrics, health and the dead-letter queue.
+#[cfg(feature = "admin")]
+pub mod admin {
+    pub use quillon_admin::{AdminError, AdminExt, AdminOptions, axum, wire};
+}
+
+/// Remote refs, singletons and sharding across nodes.
+#[cfg(feature = "cluster")]
+pub mod cluster {
+    pub use quillon_cluster::{
+        ClusterError, ClusterExt, ClusterOptions, ClusterStatus, FamilyStatus, MemberStatus,
+    };
+}
+
+/// The queue that keeps dead letters, to inspect, replay or purge.
+pub mod dead_letters {
+    pub use quillon_deadletters::{
+        Archive, Bucket, Canceller, Captured, Claim, DeadLetterOptions, DeadLetterSettings,
+        DeadLetters, DeadLettersExt, Draft, Entry, EntryPayload, Event, EventKind, Filter, Group,
+        Header, MaskFields, Outcome, Outgoing, Parked, QueueError, QueueMetrics, Replay, ReplayJob,
+        ReplayOptions, ReplaySummary, Sanitizer, Selection, Source, Stats, Status, Store,
+        Transport, TransportError, store,
+    };
+}
+
+/// Kafka consumers and the outbox relay. All but the options need the `kafka` feature.
+pub mod kafka {
+    #[cfg(feature = "kafka")]
+    pub use quillon_kafka::{
+        ConsumerBuilder, ConsumerHandle, FromRecord, Handler, KafkaExt, Raw, Record, Versioned,
+        rdkafka,
+    };
+    pub use quillon_kafka::{KafkaError, KafkaOptions, TransportOptions};
+}
+
+/// A system's metrics, for Prometheus.
+pub mod metrics {
+    pub use quillon_metrics::{Metrics, MetricsExt, SystemCollector, prometheus};
+}
+
+/// Event-sourced actors, and projections of their events.
+pub mod persistence {
+    pub use quillon_persistence::{
+        Effect, EventSource, EventSourced, FromJournal, Journal, JournalError, PersistenceExt,
+        Persistent, Projection, ProjectionError, ProjectionHandle, ProjectionOptions, RawEvent,
+        Recorded, Recovery, SkippedEvent, Snapshots, store,
+    };
+}
+
+/// The journal and the dead letters on a PostgreSQL server.
+#[cfg(feature = "postgres")]
+pub mod postgres {
+    pub use quillon_postgres::{Database, PostgresError};
+}
+
+/// The journal and the dead letters in a SQLite file.
+#[cfg(feature = "sqlite")]
+pub mod sqlite {
+    pub use quillon_sqlite::{Database, SqliteError};
+}
+
+/// Probes, virtual time and leak checks.
+#[cfg(feature = "testkit")]
+pub mod testkit {
+    pub use quillon_testkit::{Inbox, Probe, TestKit};
+}
 
 /// What most programs need: `use quillon::prelude::*`.
 pub mod prelude {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::stream::{self, Stream, TryStreamExt};
 use uuid::Uuid;
 
-use crate::store::{LetterStore, Query, StoreError};
+use crate::store::{LetterStore, LetterStoreError, Query};
 use crate::wiring::Shared;
 use crate::{Entry, Filter, QueueError, Status};
 pub use selection::Selection;
@@ -153,7 +153,7 @@ impl Pages {
         Self { store, rest: query }
     }
 
-    pub(crate) async fn next(&mut self) -> Result<Option<Vec<Entry>>, StoreError> {
+    pub(crate) async fn next(&mut self) -> Result<Option<Vec<Entry>>, LetterStoreError> {
         let limit = Some(
             self.rest
                 .limit
@@ -187,7 +187,7 @@ pub(crate) async fn delete_oldest(
     store: &dyn LetterStore,
     query: &mut Query,
     most: u64,
-) -> Result<Option<u64>, StoreError> {
+) -> Result<Option<u64>, LetterStoreError> {
     (query.oldest_first, query.limit) = (true, Some(most.min(DELETE_CHUNK) as usize));
     let Some(span) = store.span(query).await? else {
         return Ok(None);

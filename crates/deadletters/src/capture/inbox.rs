@@ -9,7 +9,7 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::QueueError;
 use crate::replay::Settlement;
-use crate::store::StoreError;
+use crate::store::LetterStoreError;
 
 /// A backlog of this size is written without waiting for more.
 pub(super) const FULL_BATCH: usize = 8_192;
@@ -126,7 +126,8 @@ impl Inbox {
         });
         self.hurry.notify_one();
         result.await.unwrap_or_else(|_| {
-            let cause = StoreError("the runtime that the system started on has stopped".into());
+            let cause =
+                LetterStoreError("the runtime that the system started on has stopped".into());
             Err(QueueError::NotWritten {
                 letters: self.counts().backlog,
                 cause,
@@ -224,7 +225,7 @@ impl Inbox {
     /// Tells `taken` and every other waiting flush why the store did not write.
     pub(super) fn fail(
         &self,
-        cause: &StoreError,
+        cause: &LetterStoreError,
         settling: usize,
         taken: impl Iterator<Item = Flush>,
     ) {

@@ -9,7 +9,7 @@ use super::within_limit;
 use crate::archive::delete_oldest;
 use crate::entry::{now, time_of};
 use crate::filter::last_id_at;
-use crate::store::{Query, Sizes, StoreError};
+use crate::store::{LetterStoreError, Query, Sizes};
 use crate::wiring::Shared;
 use crate::{Status, Store};
 
@@ -65,7 +65,7 @@ impl<'a> Upkeep<'a> {
         }
     }
 
-    pub(super) fn report(&mut self, cause: &StoreError) {
+    pub(super) fn report(&mut self, cause: &LetterStoreError) {
         self.shared.counters.write_errors.fetch_add(1, Relaxed);
         if elapsed(&mut self.next_error_log, QUIET) {
             let backlog = self.shared.inbox.counts().backlog;
@@ -73,7 +73,7 @@ impl<'a> Upkeep<'a> {
         }
     }
 
-    async fn try_run(&mut self) -> Result<(), StoreError> {
+    async fn try_run(&mut self) -> Result<(), LetterStoreError> {
         let Shared {
             store, settings, ..
         } = self.shared;
@@ -103,7 +103,7 @@ impl<'a> Upkeep<'a> {
     }
 
     /// Removes one chunk of what is past retention, and says whether to look for more.
-    async fn retain(&self) -> Result<bool, StoreError> {
+    async fn retain(&self) -> Result<bool, LetterStoreError> {
         let retention = self.shared.settings.retention;
         let Some(cutoff) = now()
             .checked_sub(retention)
@@ -128,7 +128,7 @@ impl<'a> Upkeep<'a> {
     }
 
     /// Enforces `max-entries`. Letters that were replayed go first, as nothing is lost with them.
-    async fn trim(&self, sizes: &mut Sizes) -> Result<(), StoreError> {
+    async fn trim(&self, sizes: &mut Sizes) -> Result<(), LetterStoreError> {
         let max = self.shared.settings.max_entries as u64;
         while let Some(excess @ 1..) = (sizes.failed + sizes.replayed).checked_sub(max) {
             let status = if sizes.replayed > 0 {
@@ -144,7 +144,7 @@ impl<'a> Upkeep<'a> {
         Ok(())
     }
 
-    async fn evict(&self, mut query: Query, most: u64) -> Result<u64, StoreError> {
+    async fn evict(&self, mut query: Query, most: u64) -> Result<u64, LetterStoreError> {
         let removed = delete_oldest(&*self.shared.store, &mut query, most)
             .await?
             .unwrap_or(0);

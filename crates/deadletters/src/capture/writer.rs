@@ -7,7 +7,7 @@ use super::inbox::{FULL_BATCH, Flush};
 use super::upkeep::Upkeep;
 use crate::Store;
 use crate::replay::{Settlement, settle};
-use crate::store::{Batch, StoreError};
+use crate::store::{Batch, LetterStoreError};
 use crate::wiring::Shared;
 
 const BATCH_BYTES: usize = 8 << 20;
@@ -132,7 +132,7 @@ async fn take(shared: &Shared) -> Work {
 }
 
 /// Commits `work`, leaving in it whatever is still to do. Doing a part twice is harmless.
-async fn write(shared: &Shared, work: &mut Work) -> Result<(), StoreError> {
+async fn write(shared: &Shared, work: &mut Work) -> Result<(), LetterStoreError> {
     if !work.entries.is_empty() {
         within_limit(shared.store.insert(work.entries.clone())).await?;
         shared
@@ -148,9 +148,13 @@ async fn write(shared: &Shared, work: &mut Work) -> Result<(), StoreError> {
 
 /// Gives up on a store call that hangs.
 pub(crate) async fn within_limit<T>(
-    call: impl Future<Output = Result<T, StoreError>>,
-) -> Result<T, StoreError> {
-    let stalled = |_| Err(StoreError(format!("it did not answer within {STALL:?}")));
+    call: impl Future<Output = Result<T, LetterStoreError>>,
+) -> Result<T, LetterStoreError> {
+    let stalled = |_| {
+        Err(LetterStoreError(format!(
+            "it did not answer within {STALL:?}"
+        )))
+    };
     tokio::time::timeout(STALL, call)
         .await
         .unwrap_or_else(stalled)

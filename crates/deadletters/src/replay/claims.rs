@@ -18,7 +18,7 @@ use super::{
 };
 use crate::capture::within_limit;
 use crate::entry::now;
-use crate::store::{Query, StoreError};
+use crate::store::{LetterStoreError, Query};
 use crate::wiring::Shared;
 use crate::{Claim, Entry, Event, EventKind, Status};
 
@@ -86,18 +86,18 @@ impl Shared {
         self: &Arc<Self>,
         plans: Vec<Plan>,
         options: &ReplayOptions,
-    ) -> Result<Vec<Outcome>, StoreError> {
+    ) -> Result<Vec<Outcome>, LetterStoreError> {
         let (shared, options) = (self.clone(), options.clone());
         let task = tokio::spawn(async move { shared.claim_and_deliver(plans, &options).await });
         task.await
-            .map_err(|error| StoreError(format!("the replay was interrupted: {error}")))?
+            .map_err(|error| LetterStoreError(format!("the replay was interrupted: {error}")))?
     }
 
     async fn claim_and_deliver(
         &self,
         plans: Vec<Plan>,
         options: &ReplayOptions,
-    ) -> Result<Vec<Outcome>, StoreError> {
+    ) -> Result<Vec<Outcome>, LetterStoreError> {
         let closed = self.claims.closed.read().await;
         if *closed {
             let refuse = |plan: &Plan| Outcome {
@@ -273,7 +273,7 @@ impl Shared {
         }
     }
 
-    pub(crate) async fn renew_claims(&self) -> Result<(), StoreError> {
+    pub(crate) async fn renew_claims(&self) -> Result<(), LetterStoreError> {
         let ids: Vec<_> = self.claims.held.lock().keys().copied().collect();
         if ids.is_empty() {
             return Ok(());
@@ -282,7 +282,7 @@ impl Shared {
     }
 
     /// Returns some lapsed claims to `failed`, in doubt, and says whether to look for more.
-    pub(crate) async fn expire_claims(&self) -> Result<bool, StoreError> {
+    pub(crate) async fn expire_claims(&self) -> Result<bool, LetterStoreError> {
         let at = now();
         let lapsed = Query {
             claim_ends_before: Some(at),

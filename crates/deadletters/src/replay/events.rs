@@ -5,7 +5,7 @@ use hashbrown::HashSet;
 use super::plan::{Plan, Route};
 use super::{Outcome, Replay, ReplayOptions};
 use crate::capture::within_limit;
-use crate::store::{Query, StoreError};
+use crate::store::{LetterStoreError, Query};
 use crate::{DeadLetters, Entry, Status};
 
 impl Entry {
@@ -32,7 +32,7 @@ impl DeadLetters {
         plan: &Plan,
         options: &ReplayOptions,
         include_in_doubt: bool,
-    ) -> Result<Result<Vec<Plan>, Replay>, StoreError> {
+    ) -> Result<Result<Vec<Plan>, Replay>, LetterStoreError> {
         let by_transport = matches!(plan.route, Route::Transport { .. });
         let source = plan.entry.source.as_ref();
         let event_id = source.and_then(|source| source.event_id.clone());

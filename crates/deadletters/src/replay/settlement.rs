@@ -9,7 +9,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::TransportError;
 use crate::capture::within_limit;
 use crate::entry::now;
-use crate::store::{Query, StoreError};
+use crate::store::{LetterStoreError, Query};
 use crate::wiring::Shared;
 use crate::{Entry, EntryPayload, Event, EventKind, Status};
 
@@ -39,7 +39,7 @@ pub(crate) enum Ending {
 pub(crate) async fn settle(
     shared: &Shared,
     settlements: &mut Vec<Settlement>,
-) -> Result<(), StoreError> {
+) -> Result<(), LetterStoreError> {
     while !settlements.is_empty() {
         let at = now();
         let (mut changed, mut places) = (Vec::new(), Vec::new());
@@ -69,7 +69,7 @@ impl Settlement {
         &mut self,
         shared: &Shared,
         at: Timestamp,
-    ) -> Result<Option<Entry>, StoreError> {
+    ) -> Result<Option<Entry>, LetterStoreError> {
         if let Ending::DeadLettered(letter) = &self.ending {
             self.ending = Ending::Failed(Box::new(shared.intake.entry(letter)));
         }

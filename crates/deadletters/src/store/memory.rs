@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{Batch, LetterStore, Query, Sizes, Span, StoreError, Tally, async_trait};
+use super::{Batch, LetterStore, LetterStoreError, Query, Sizes, Span, Tally, async_trait};
 use crate::{Claim, Entry, EntryPayload, Status};
 
 /// A store that lasts as long as the process, and can hold live values.
@@ -119,7 +119,7 @@ impl State {
 
 #[async_trait]
 impl LetterStore for MemoryStore {
-    async fn insert(&self, entries: Batch) -> Result<(), StoreError> {
+    async fn insert(&self, entries: Batch) -> Result<(), LetterStoreError> {
         let mut state = self.0.lock();
         state.sizes.revision += 1;
         for entry in entries.iter() {
@@ -130,7 +130,7 @@ impl LetterStore for MemoryStore {
         Ok(())
     }
 
-    async fn insert_once(&self, entry: Entry) -> Result<Uuid, StoreError> {
+    async fn insert_once(&self, entry: Entry) -> Result<Uuid, LetterStoreError> {
         let mut state = self.0.lock();
         if let Some(id) = position(&entry).and_then(|position| state.positions.get(&position)) {
             return Ok(*id);
@@ -141,7 +141,7 @@ impl LetterStore for MemoryStore {
         Ok(id)
     }
 
-    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, StoreError> {
+    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, LetterStoreError> {
         let mut replaced = Vec::new();
         let mut state = self.0.lock();
         state.sizes.revision += 1;
@@ -156,7 +156,7 @@ impl LetterStore for MemoryStore {
         Ok(entries.iter().map(swap).collect())
     }
 
-    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), StoreError> {
+    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), LetterStoreError> {
         let shelf = &mut self.0.lock().shelves[Status::Replaying as usize];
         for id in ids {
             let held = shelf.get_mut(&id).and_then(|entry| entry.claim.as_mut());
@@ -167,7 +167,7 @@ impl LetterStore for MemoryStore {
         Ok(())
     }
 
-    async fn delete(&self, query: &Query) -> Result<u64, StoreError> {
+    async fn delete(&self, query: &Query) -> Result<u64, LetterStoreError> {
         let mut state = self.0.lock();
         let ids: Vec<_> = state.scan(query).map(|entry| entry.id).collect();
         let removed: Vec<_> = ids.into_iter().map(|id| state.remove(id)).collect();
@@ -175,11 +175,11 @@ impl LetterStore for MemoryStore {
         Ok(removed.len() as u64)
     }
 
-    async fn scrub(&self) -> Result<(), StoreError> {
+    async fn scrub(&self) -> Result<(), LetterStoreError> {
         Ok(())
     }
 
-    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, StoreError> {
+    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, LetterStoreError> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for entry in self
             .0
@@ -196,7 +196,7 @@ impl LetterStore for MemoryStore {
         Ok(entries)
     }
 
-    async fn span(&self, query: &Query) -> Result<Option<Span>, StoreError> {
+    async fn span(&self, query: &Query) -> Result<Option<Span>, LetterStoreError> {
         let state = self.0.lock();
         let matches = state.scan(query).take(query.limit.unwrap_or(usize::MAX));
         Ok(matches
@@ -212,7 +212,11 @@ impl LetterStore for MemoryStore {
             }))
     }
 
-    async fn tally(&self, query: &Query, slice_millis: i64) -> Result<Vec<Tally>, StoreError> {
+    async fn tally(
+        &self,
+        query: &Query,
+        slice_millis: i64,
+    ) -> Result<Vec<Tally>, LetterStoreError> {
         let state = self.0.lock();
         let mut counts = HashMap::new();
         for entry in state.scan(query) {
@@ -233,7 +237,7 @@ impl LetterStore for MemoryStore {
         Ok(tallies.collect())
     }
 
-    async fn sizes(&self) -> Result<Sizes, StoreError> {
+    async fn sizes(&self) -> Result<Sizes, LetterStoreError> {
         Ok(self.0.lock().sizes)
     }
 }

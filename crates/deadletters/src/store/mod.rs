@@ -31,48 +31,49 @@ pub type Batch = Arc<Vec<Entry>>;
 #[async_trait]
 pub trait LetterStore: Send + Sync + 'static {
     /// Adds entries, skipping any whose id is already there.
-    async fn insert(&self, entries: Batch) -> Result<(), StoreError>;
+    async fn insert(&self, entries: Batch) -> Result<(), LetterStoreError>;
 
     /// Adds a parked entry, unless one has the same position, transport and handler.
     /// Returns the id of the one that is stored.
-    async fn insert_once(&self, entry: Entry) -> Result<Uuid, StoreError>;
+    async fn insert_once(&self, entry: Entry) -> Result<Uuid, LetterStoreError>;
 
     /// Replaces each stored entry whose revision is still that of the given one. Returns, in order,
     /// the new revision of each, or `None` if it had changed or gone. The id, sender, type and
     /// source of an entry never change.
-    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, StoreError>;
+    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, LetterStoreError>;
 
     /// Moves the expiry of those of `ids` that `claim.owner` holds. Their revisions stay.
-    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), StoreError>;
+    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), LetterStoreError>;
 
     /// Removes every match, whatever the query's limit, and returns how many.
-    async fn delete(&self, query: &Query) -> Result<u64, StoreError>;
+    async fn delete(&self, query: &Query) -> Result<u64, LetterStoreError>;
 
     /// Erases what deleted entries left behind in logs or free space.
-    async fn scrub(&self) -> Result<(), StoreError>;
+    async fn scrub(&self) -> Result<(), LetterStoreError>;
 
     /// The matches in the query's order, up to its limit. It ends early, after at least one entry,
     /// once their [weights](Entry::weight) reach `max_bytes`.
-    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, StoreError>;
+    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, LetterStoreError>;
 
     /// The number and id range of the matches, up to the query's limit; `None` if there are none.
-    async fn span(&self, query: &Query) -> Result<Option<Span>, StoreError>;
+    async fn span(&self, query: &Query) -> Result<Option<Span>, LetterStoreError>;
 
     /// Counts every match, whatever the query's limit, by recipient, type, reason and slice of time.
-    async fn tally(&self, query: &Query, slice_millis: i64) -> Result<Vec<Tally>, StoreError>;
+    async fn tally(&self, query: &Query, slice_millis: i64)
+    -> Result<Vec<Tally>, LetterStoreError>;
 
     /// The queue's totals, in a time that does not grow with them.
-    async fn sizes(&self) -> Result<Sizes, StoreError>;
+    async fn sizes(&self) -> Result<Sizes, LetterStoreError>;
 }
 
 /// Refuses a name that cannot be given to a store's tables, of letters or of a journal. It becomes
 /// part of SQL text, and with a suffix must stay within PostgreSQL's 63 bytes.
-pub fn check_table_name(name: &str) -> Result<(), StoreError> {
+pub fn check_table_name(name: &str) -> Result<(), LetterStoreError> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
     if name.chars().all(is_plain) && (1..=48).contains(&name.len()) {
         return Ok(());
     }
-    Err(StoreError(format!(
+    Err(LetterStoreError(format!(
         "{name:?} cannot name a table; use up to 48 ASCII letters, digits and underscores"
     )))
 }
@@ -80,7 +81,7 @@ pub fn check_table_name(name: &str) -> Result<(), StoreError> {
 /// What a store says when it fails. The text must not quote a payload or a password.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct StoreError(pub String);
+pub struct LetterStoreError(pub String);
 
 /// A run of matching entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use hashbrown::{HashMap, HashSet};
 use jiff::Timestamp;
 use quillon_core::Reason;
 use quillon_deadletters::store::{
-    Batch, LetterStore, Query, Sizes, Span, StoreError, Tally, async_trait,
+    Batch, LetterStore, LetterStoreError, Query, Sizes, Span, Tally, async_trait,
 };
 use quillon_deadletters::{Claim, Entry, Status};
 use uuid::Uuid;
@@ -107,7 +107,7 @@ impl Letters {
 
 #[async_trait]
 impl LetterStore for Letters {
-    async fn insert(&self, entries: Batch) -> Result<(), StoreError> {
+    async fn insert(&self, entries: Batch) -> Result<(), LetterStoreError> {
         if entries.is_empty() {
             return Ok(());
         }
@@ -118,7 +118,7 @@ impl LetterStore for Letters {
         }
     }
 
-    async fn insert_once(&self, entry: Entry) -> Result<Uuid, StoreError> {
+    async fn insert_once(&self, entry: Entry) -> Result<Uuid, LetterStoreError> {
         let entries = [entry];
         self.insert_rows(&entries, SKIP_KNOWN).await?;
         let columns = Columns::new(&self.queue, &entries).fixed();
@@ -136,7 +136,7 @@ impl LetterStore for Letters {
             .map_or(entries[0].id, |row| row.get(0)))
     }
 
-    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, StoreError> {
+    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, LetterStoreError> {
         if entries.is_empty() {
             return Ok(Vec::new());
         }
@@ -177,7 +177,7 @@ impl LetterStore for Letters {
             .collect())
     }
 
-    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), StoreError> {
+    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), LetterStoreError> {
         let sql = format!(
             r#"UPDATE "{}" SET claim_until = $4 WHERE persistence_id = $1 AND id = ANY($2) AND claim_owner = $3"#,
             self.table
@@ -188,7 +188,7 @@ impl LetterStore for Letters {
         Ok(())
     }
 
-    async fn delete(&self, query: &Query) -> Result<u64, StoreError> {
+    async fn delete(&self, query: &Query) -> Result<u64, LetterStoreError> {
         let select = Select::new(self, query);
         let sql = format!(
             "WITH gone AS (DELETE {} RETURNING 1) SELECT count(*) FROM gone",
@@ -198,14 +198,14 @@ impl LetterStore for Letters {
     }
 
     /// This frees the rows' space for reuse. The server's log and backups are beyond a client's reach.
-    async fn scrub(&self) -> Result<(), StoreError> {
+    async fn scrub(&self) -> Result<(), LetterStoreError> {
         self.database
             .query(&format!(r#"VACUUM (SKIP_LOCKED) "{}""#, self.table), &[])
             .await?;
         Ok(())
     }
 
-    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, StoreError> {
+    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, LetterStoreError> {
         let select = Select::new(self, query);
         let (order, matches, most) = (
             select.order,
@@ -226,7 +226,7 @@ impl LetterStore for Letters {
             .collect())
     }
 
-    async fn span(&self, query: &Query) -> Result<Option<Span>, StoreError> {
+    async fn span(&self, query: &Query) -> Result<Option<Span>, LetterStoreError> {
         let select = Select::new(self, query);
         // There is no `min` for ids, but their text sorts as they do.
         let sql = format!(
@@ -241,7 +241,11 @@ impl LetterStore for Letters {
         }))
     }
 
-    async fn tally(&self, query: &Query, slice_millis: i64) -> Result<Vec<Tally>, StoreError> {
+    async fn tally(
+        &self,
+        query: &Query,
+        slice_millis: i64,
+    ) -> Result<Vec<Tally>, LetterStoreError> {
         let select = Select::new(self, query);
         let sql = format!(
             "SELECT recipient, message_type, reason, date_bin('{slice_millis} milliseconds', failed_at, 'epoch'), count(*) {} GROUP BY 1, 2, 3, 4",
@@ -263,7 +267,7 @@ impl LetterStore for Letters {
             .collect())
     }
 
-    async fn sizes(&self) -> Result<Sizes, StoreError> {
+    async fn sizes(&self) -> Result<Sizes, LetterStoreError> {
         let sql = format!(
             r#"SELECT failed, parked, replaying, replayed, revision FROM "{}_queues" WHERE persistence_id = $1"#,
             self.table

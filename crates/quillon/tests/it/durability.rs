@@ -15,35 +15,35 @@ struct Slow(MemoryStore, Duration);
 
 #[async_trait]
 impl LetterStore for Slow {
-    async fn insert(&self, entries: Batch) -> Result<(), StoreError> {
+    async fn insert(&self, entries: Batch) -> Result<(), LetterStoreError> {
         tokio::time::sleep(self.1).await;
         self.0.insert(entries).await
     }
-    async fn insert_once(&self, entry: Entry) -> Result<Uuid, StoreError> {
+    async fn insert_once(&self, entry: Entry) -> Result<Uuid, LetterStoreError> {
         self.0.insert_once(entry).await
     }
-    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, StoreError> {
+    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, LetterStoreError> {
         self.0.swap(entries).await
     }
-    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), StoreError> {
+    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), LetterStoreError> {
         self.0.renew(ids, claim).await
     }
-    async fn delete(&self, query: &Query) -> Result<u64, StoreError> {
+    async fn delete(&self, query: &Query) -> Result<u64, LetterStoreError> {
         self.0.delete(query).await
     }
-    async fn scrub(&self) -> Result<(), StoreError> {
+    async fn scrub(&self) -> Result<(), LetterStoreError> {
         self.0.scrub().await
     }
-    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, StoreError> {
+    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, LetterStoreError> {
         self.0.fetch(query, max_bytes).await
     }
-    async fn span(&self, query: &Query) -> Result<Option<Span>, StoreError> {
+    async fn span(&self, query: &Query) -> Result<Option<Span>, LetterStoreError> {
         self.0.span(query).await
     }
-    async fn tally(&self, query: &Query, slice: i64) -> Result<Vec<Tally>, StoreError> {
+    async fn tally(&self, query: &Query, slice: i64) -> Result<Vec<Tally>, LetterStoreError> {
         self.0.tally(query, slice).await
     }
-    async fn sizes(&self) -> Result<Sizes, StoreError> {
+    async fn sizes(&self) -> Result<Sizes, LetterStoreError> {
         self.0.sizes().await
     }
 }

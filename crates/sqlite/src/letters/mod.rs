@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 use jiff::Timestamp;
 use quillon_core::Reason;
 use quillon_deadletters::store::{
-    Batch, LetterStore, Query, Sizes, Span, StoreError, Tally, async_trait, check_table_name,
+    Batch, LetterStore, LetterStoreError, Query, Sizes, Span, Tally, async_trait, check_table_name,
 };
 use quillon_deadletters::{Claim, Entry};
 use rusqlite::Connection;
@@ -65,7 +65,7 @@ struct Letters {
     table: Arc<Table>,
 }
 
-impl From<SqliteError> for StoreError {
+impl From<SqliteError> for LetterStoreError {
     fn from(error: SqliteError) -> Self {
         Self(error.to_string())
     }
@@ -75,7 +75,7 @@ impl Letters {
     async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Table, &Connection) -> Result<T, Cause> + Send + 'static,
-    ) -> Result<T, StoreError> {
+    ) -> Result<T, LetterStoreError> {
         let table = self.table.clone();
         Ok(self
             .database
@@ -90,7 +90,7 @@ impl Letters {
         columns: String,
         mut state: T,
         mut visit: impl FnMut(&mut T, &rusqlite::Row<'_>) -> bool + Send + 'static,
-    ) -> Result<T, StoreError> {
+    ) -> Result<T, LetterStoreError> {
         if query.limit == Some(0) {
             return Ok(state);
         }
@@ -111,37 +111,37 @@ impl Letters {
 
 #[async_trait]
 impl LetterStore for Letters {
-    async fn insert(&self, entries: Batch) -> Result<(), StoreError> {
+    async fn insert(&self, entries: Batch) -> Result<(), LetterStoreError> {
         self.write(move |table, connection| table.insert(connection, &entries))
             .await
     }
 
-    async fn insert_once(&self, entry: Entry) -> Result<Uuid, StoreError> {
+    async fn insert_once(&self, entry: Entry) -> Result<Uuid, LetterStoreError> {
         self.write(move |table, connection| table.insert_once(connection, entry))
             .await
     }
 
-    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, StoreError> {
+    async fn swap(&self, entries: Batch) -> Result<Vec<Option<u64>>, LetterStoreError> {
         self.write(move |table, connection| table.swap(connection, &entries))
             .await
     }
 
-    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), StoreError> {
+    async fn renew(&self, ids: Vec<Uuid>, claim: Claim) -> Result<(), LetterStoreError> {
         self.write(move |table, connection| table.renew(connection, ids, claim))
             .await
     }
 
-    async fn delete(&self, query: &Query) -> Result<u64, StoreError> {
+    async fn delete(&self, query: &Query) -> Result<u64, LetterStoreError> {
         let select = Select::new(&self.table, query);
         self.write(move |_, connection| Ok(select.delete(connection)?))
             .await
     }
 
-    async fn scrub(&self) -> Result<(), StoreError> {
+    async fn scrub(&self) -> Result<(), LetterStoreError> {
         Ok(self.database.truncate_log().await?)
     }
 
-    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, StoreError> {
+    async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, LetterStoreError> {
         let (limit, mut bytes) = (query.limit.unwrap_or(usize::MAX), 0);
         self.scan(
             query,
@@ -155,7 +155,7 @@ impl LetterStore for Letters {
         .await
     }
 
-    async fn span(&self, query: &Query) -> Result<Option<Span>, StoreError> {
+    async fn span(&self, query: &Query) -> Result<Option<Span>, LetterStoreError> {
         let limit = query.limit.map_or(u64::MAX, |limit| limit as u64);
         self.scan(query, "id".into(), None, move |span, row| {
             let Ok(id) = Uuid::from_slice(row::bytes(row, 0)) else {
@@ -177,7 +177,11 @@ impl LetterStore for Letters {
     }
 
     /// Counts in a hash map, because `GROUP BY` would sort every row first.
-    async fn tally(&self, query: &Query, slice_millis: i64) -> Result<Vec<Tally>, StoreError> {
+    async fn tally(
+        &self,
+        query: &Query,
+        slice_millis: i64,
+    ) -> Result<Vec<Tally>, LetterStoreError> {
         let query = Query {
             limit: None,
             ..query.clone()
@@ -211,7 +215,7 @@ impl LetterStore for Letters {
         Ok(tallies.await?.into_values().collect())
     }
 
-    async fn sizes(&self) -> Result<Sizes, StoreError> {
+    async fn sizes(&self) -> Result<Sizes, LetterStoreError> {
         let table = self.table.clone();
         Ok(self
             .database
