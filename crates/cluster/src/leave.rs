@@ -11,12 +11,12 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::node::Node;
 
-/// The pump and the coordinator, until one of two phases ends them.
+/// The I/O task and the coordinator, until one of two phases ends them.
 type Tasks = Arc<Mutex<Option<[JoinHandle<()>; 2]>>>;
 
 pub(crate) fn install(
     node: &Arc<Node>,
-    pump: JoinHandle<()>,
+    io: JoinHandle<()>,
     coordinator: JoinHandle<()>,
 ) -> Result<(), ShutdownError> {
     fn step<F: Future<Output = TaskResult> + Send + 'static>(
@@ -26,7 +26,7 @@ pub(crate) fn install(
         run: impl FnOnce(Arc<Node>, Instant) -> F + Send + 'static,
     ) -> Result<(), ShutdownError> {
         let weak = Arc::downgrade(node);
-        let shutdown = node.system.coordinated_shutdown();
+        let shutdown = node.local.system.coordinated_shutdown();
         shutdown.add_task(phase, name, |task| async move {
             match weak.upgrade() {
                 Some(node) => run(node, task.deadline()).await,
@@ -35,40 +35,22 @@ pub(crate) fn install(
         })
     }
 
-    let tasks = Arc::new(Mutex::new(Some([pump, coordinator])));
+    let tasks = Arc::new(Mutex::new(Some([io, coordinator])));
     let spare = tasks.clone();
     let region = phase::CLUSTER_SHARDING_SHUTDOWN_REGION;
     step(node, region, "hand-over-shards", |node, deadline| {
         hand_over(node, false, deadline)
     })?;
-    step(
-        node,
-        phase::CLUSTER_LEAVE,
-        "announce-leaving",
-        |node, _| async move {
-            node.leaving.store(true, SeqCst);
-            node.renew_now.notify_one();
-            Ok(())
-        },
-    )?;
-    step(
-        node,
-        phase::CLUSTER_EXITING,
-        "hand-over-singletons",
-        |node, deadline| hand_over(node, true, deadline),
-    )?;
-    step(
-        node,
-        phase::CLUSTER_EXITING_DONE,
-        "send-the-rest",
-        send_the_rest,
-    )?;
-    step(
-        node,
-        phase::CLUSTER_SHUTDOWN,
-        "leave-cluster",
-        |node, deadline| disconnect(node, tasks, deadline),
-    )?;
+    step(node, phase::CLUSTER_LEAVE, "announce-leaving", announce)?;
+    let exiting = phase::CLUSTER_EXITING;
+    step(node, exiting, "hand-over-singletons", |node, deadline| {
+        hand_over(node, true, deadline)
+    })?;
+    step(node, phase::CLUSTER_EXITING_DONE, "send-the-rest", flush)?;
+    let shutdown = phase::CLUSTER_SHUTDOWN;
+    step(node, shutdown, "leave-cluster", |node, deadline| {
+        disconnect(node, tasks, deadline)
+    })?;
     // The phases above are skipped if time is short, and this one never is.
     let last = phase::BEFORE_ACTOR_SYSTEM_TERMINATE;
     step(node, last, "leave-cluster-at-once", |node, deadline| {
@@ -76,7 +58,8 @@ pub(crate) fn install(
     })
 }
 
-fn part_of_the_rest(deadline: Instant, part: f64) -> Instant {
+/// The time at which `part` of what is left until `deadline` will have passed.
+fn partway(deadline: Instant, part: f64) -> Instant {
     let now = Instant::now();
     now + deadline.saturating_duration_since(now).mul_f64(part)
 }
@@ -90,7 +73,7 @@ async fn until(condition: impl Fn() -> bool) {
 async fn hand_over(node: Arc<Node>, singletons: bool, deadline: Instant) -> TaskResult {
     let mut families = node.families();
     families.retain(|family| family.is_singleton() == singletons);
-    let cutoff = part_of_the_rest(deadline, 0.6);
+    let cutoff = partway(deadline, 0.6);
     families.iter().for_each(|family| family.withdraw(cutoff));
     node.renew_now.notify_one();
     until(|| {
@@ -101,34 +84,39 @@ async fn hand_over(node: Arc<Node>, singletons: bool, deadline: Instant) -> Task
     Ok(())
 }
 
-/// What is left after this becomes dead letters, which is no failure of the phase.
-async fn send_the_rest(node: Arc<Node>, deadline: Instant) -> TaskResult {
+async fn announce(node: Arc<Node>, _: Instant) -> TaskResult {
+    node.leaving.store(true, SeqCst);
+    node.renew_now.notify_one();
+    Ok(())
+}
+
+/// Waits for this node's mail to be acknowledged. What is left after this becomes dead letters,
+/// which is no failure of the phase.
+async fn flush(node: Arc<Node>, deadline: Instant) -> TaskResult {
     let is_sent = || {
         let (roster, families) = (node.roster(), node.families());
-        !families.iter().any(|family| family.awaits_a_host(&roster)) && node.transport.is_idle()
+        !families.iter().any(|family| family.awaits_a_host(&roster))
+            && node.transport.unacknowledged() == 0
     };
-    let _ = timeout_at(part_of_the_rest(deadline, 0.8), until(is_sent)).await;
+    let _ = timeout_at(partway(deadline, 0.8), until(is_sent)).await;
     Ok(())
 }
 
 async fn disconnect(node: Arc<Node>, tasks: Tasks, deadline: Instant) -> TaskResult {
-    let Some([mut pump, coordinator]) = tasks.lock().take() else {
+    let Some([mut io, coordinator]) = tasks.lock().take() else {
         return Ok(());
     };
     let families = node.families();
     // An abort does not recall a renewal that was sent, which could then undo the leaving.
-    let _no_renewal = timeout_at(part_of_the_rest(deadline, 0.2), node.renewing.lock()).await;
+    let _no_renewal = timeout_at(partway(deadline, 0.2), node.renewing.lock()).await;
     coordinator.abort();
-    node.transport.close();
-    if timeout_at(part_of_the_rest(deadline, 0.4), &mut pump)
-        .await
-        .is_err()
-    {
-        pump.abort();
-        let _ = pump.await;
+    node.transport.disconnect();
+    if timeout_at(partway(deadline, 0.4), &mut io).await.is_err() {
+        io.abort();
+        let _ = io.await;
     }
     let _ = coordinator.await;
     // If an actor will not end, its lease is left to run out.
     until(|| families.iter().all(|family| family.is_vacant())).await;
-    Ok(node.store.leave(node.id).await?)
+    Ok(node.store.leave(node.local.id).await?)
 }

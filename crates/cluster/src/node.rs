@@ -6,98 +6,65 @@ use std::sync::{Arc, Weak};
 
 use hashbrown::HashMap;
 use parking_lot::{Mutex, RwLock};
-use quillon_core::remote::{self, Locator, Placement, Region, Remoting};
-use quillon_core::{ActorSystem, AnyRef, Registry};
+use quillon_core::remote::{Locator, Placement, Region, Remoting};
+use quillon_core::{ActorSystem, AnyRef};
 use quillon_persistence::store::{Member, Membership, Roster};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::sharding::Family;
-use crate::transport::{Connection, Transport};
-use crate::{ClusterError, ClusterSettings, coordinator, leave};
+use crate::transport::{Endpoint, EntityHost, Listener, Transport};
+use crate::{ClusterStatus, MemberStatus};
 
 pub(crate) struct Node {
-    pub(crate) system: ActorSystem,
-    pub(crate) id: Uuid,
-    pub(crate) name: String,
-    pub(crate) settings: ClusterSettings,
-    pub(crate) registry: Registry,
+    pub(crate) local: Arc<Endpoint>,
     pub(crate) store: Arc<dyn Membership>,
-    pub(crate) transport: Transport,
+    pub(crate) transport: Arc<Transport>,
     families: RwLock<HashMap<String, Arc<Family>>>,
-    /// As it was last read.
+    /// The members and leases, as they were last read from the database.
     pub(crate) roster: RwLock<Arc<Roster>>,
     /// Until then, no other node can have evicted this one.
     pub(crate) safe_until: Mutex<Instant>,
     /// Held during a renewal.
     pub(crate) renewing: tokio::sync::Mutex<()>,
     pub(crate) renew_now: Notify,
-    pub(crate) review_now: Notify,
+    pub(crate) review_now: Arc<Notify>,
     pub(crate) leaving: AtomicBool,
-    is_shut: AtomicBool,
+    is_closed: AtomicBool,
 }
 
-/// The system's way back to its node, which holds the system.
+/// The system's extension for its node. It is weak, since the node holds the system.
 pub(crate) struct Joined(pub(crate) Weak<Node>);
 
-/// A node that has reached NATS, and has yet to join. The `quillon` builder uses this.
-pub struct Wiring {
-    id: Uuid,
-    settings: ClusterSettings,
-    connection: Connection,
+/// Adds the cluster's status to [`ActorSystem`].
+pub trait ClusterExt {
+    /// The cluster as this node last saw it, or `None` if the system is not in one.
+    fn cluster(&self) -> Option<ClusterStatus>;
 }
 
-impl Wiring {
-    /// Connects for the system of this name. The nodes of one cluster share that name.
-    pub async fn connect(system: &str, settings: ClusterSettings) -> Result<Self, ClusterError> {
-        let id = Uuid::now_v7();
-        Ok(Self {
-            connection: Connection::open(system, id, &settings).await?,
-            id,
-            settings,
-        })
+impl ClusterExt for ActorSystem {
+    fn cluster(&self) -> Option<ClusterStatus> {
+        let node = self.extension::<Joined>()?.0.upgrade()?;
+        (!node.is_closed.load(SeqCst)).then(|| node.status())
     }
+}
 
-    /// Makes `system` a member, until it shuts down. Only the types in `registry` can travel.
-    pub async fn join(
-        self,
-        system: &ActorSystem,
-        registry: Registry,
-        store: Arc<dyn Membership>,
-    ) -> Result<(), ClusterError> {
-        let random = || format!("node-{:08x}", self.id.as_u128() as u32);
-        let name = self.settings.node_name.clone().unwrap_or_else(random);
-        let node = Arc::new(Node {
-            system: system.clone(),
-            id: self.id,
-            name: name.clone(),
-            settings: self.settings,
-            registry,
+impl Node {
+    pub(crate) fn new(local: Arc<Endpoint>, store: Arc<dyn Membership>) -> Self {
+        Self {
+            transport: Transport::new(local.clone()).into(),
+            local,
             store,
-            transport: Transport::new(&self.connection, self.id, name),
             families: RwLock::default(),
             roster: RwLock::default(),
             safe_until: Mutex::new(Instant::now()),
             renewing: tokio::sync::Mutex::default(),
             renew_now: Notify::new(),
-            review_now: Notify::new(),
+            review_now: Arc::default(),
             leaving: AtomicBool::new(false),
-            is_shut: AtomicBool::new(false),
-        });
-        coordinator::join(&node).await?;
-        remote::install(system, Arc::downgrade(&node) as _);
-        system.set_extension(Joined(Arc::downgrade(&node)));
-        let runtime = system.runtime();
-        let pump = runtime.spawn(self.connection.pump(node.clone()));
-        let coordinator = runtime.spawn(coordinator::run(node.clone()));
-        Ok(leave::install(&node, pump, coordinator)?)
-    }
-}
-
-impl Node {
-    pub(crate) fn family(&self, name: &str) -> Option<Arc<Family>> {
-        self.families.read().get(name).cloned()
+            is_closed: AtomicBool::new(false),
+        }
     }
 
     pub(crate) fn families(&self) -> Vec<Arc<Family>> {
@@ -114,48 +81,80 @@ impl Node {
     pub(crate) fn member(&self) -> Member {
         let hosted = self.families().into_iter().filter(|it| it.is_offered());
         Member {
-            id: self.id,
-            name: self.name.clone(),
+            id: self.local.id,
+            name: self.local.name.clone(),
             hosts: hosted.map(|family| family.name().into()).collect(),
             leaving: self.leaving.load(SeqCst),
         }
     }
 
-    pub(crate) fn is_shut(&self) -> bool {
-        self.is_shut.load(SeqCst)
+    pub(crate) fn status(&self) -> ClusterStatus {
+        let (roster, families) = (self.roster(), self.families());
+        let members = roster.members.iter().map(|member| MemberStatus {
+            id: member.id,
+            name: member.name.clone(),
+            leaving: member.leaving,
+        });
+        ClusterStatus {
+            node: self.local.name.clone(),
+            connected: self.local.is_connected(),
+            lease_valid: Instant::now() < *self.safe_until.lock(),
+            unacknowledged: self.transport.unacknowledged(),
+            members: members.collect(),
+            families: families.iter().map(|it| it.status(&roster)).collect(),
+        }
     }
 
     /// Makes dead letters of all that waits to be sent, and of all that is sent from now on.
-    pub(crate) fn shut(self: &Arc<Self>) {
-        self.is_shut.store(true, SeqCst);
-        self.transport.shut(self);
+    pub(crate) fn close(&self) {
+        self.is_closed.store(true, SeqCst);
+        self.transport.close();
         let families = std::mem::take(&mut *self.families.write());
-        families.values().for_each(|family| family.shut());
+        families.values().for_each(|family| family.close());
+    }
+}
+
+impl Listener for Node {
+    fn host_of(&self, family: &str) -> Option<Arc<dyn EntityHost>> {
+        Some(self.families.read().get(family)?.clone())
+    }
+
+    fn roster_changed(&self) {
+        self.review_now.notify_one();
     }
 }
 
 impl Remoting for Node {
     fn node(&self) -> (Uuid, &str) {
-        (self.id, &self.name)
+        (self.local.id, &self.local.name)
     }
 
     fn import(self: Arc<Self>, locator: Locator, message: TypeId) -> Option<AnyRef> {
-        crate::transport::import(&self, locator, self.registry.by_type(message)?)
+        let kind = self.local.registry.by_type(message)?;
+        let by_name = || {
+            let (name, roster) = (locator.path.node()?, self.roster());
+            let members = roster.members.iter().filter(|it| it.name == name);
+            // A new member's first message can arrive before the roster lists it.
+            let heard_from = self.transport.newest_named(name);
+            members.map(|it| it.id).chain(heard_from).max()
+        };
+        let peer = locator.instance.map(|(id, _)| id).or_else(by_name)?;
+        Some(self.transport.peer(peer).refs.import(&locator, kind))
     }
 
     fn carries(&self, message: TypeId) -> bool {
-        self.registry.by_type(message).is_some()
+        self.local.registry.by_type(message).is_some()
     }
 
     fn spread(self: Arc<Self>, region: Region) -> Arc<dyn Placement> {
-        let family = Family::new(self.clone(), region);
+        let family = Family::new(self.transport.clone(), self.review_now.clone(), region);
         let mut families = self.families.write();
-        let unwanted = match self.is_shut() {
+        let unwanted = match self.is_closed.load(SeqCst) {
             true => Some(family.clone()),
             false => families.insert(family.name().into(), family.clone()),
         };
         drop(families);
-        unwanted.inspect(|family| family.shut());
+        unwanted.inspect(|family| family.close());
         self.renew_now.notify_one();
         self.review_now.notify_one();
         family

@@ -2,24 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use quillon_core::ActorSystem;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-
-use crate::node::{Joined, Node};
-
-/// Adds the cluster's status to [`ActorSystem`].
-pub trait ClusterExt {
-    /// The cluster as this node last saw it, or `None` if the system is not in one.
-    fn cluster(&self) -> Option<ClusterStatus>;
-}
-
-impl ClusterExt for ActorSystem {
-    fn cluster(&self) -> Option<ClusterStatus> {
-        let node = self.extension::<Joined>()?.0.upgrade()?;
-        (!node.is_shut()).then(|| node.status())
-    }
-}
 
 /// One node's view of its cluster.
 ///
@@ -74,24 +58,4 @@ pub struct FamilyStatus {
     pub unhosted: usize,
     /// The messages that wait on this node for a shard to have a host.
     pub buffered: usize,
-}
-
-impl Node {
-    pub(crate) fn status(&self) -> ClusterStatus {
-        let roster = self.roster();
-        let members = roster.members.iter().map(|member| MemberStatus {
-            id: member.id,
-            name: member.name.clone(),
-            leaving: member.leaving,
-        });
-        let families = self.families();
-        ClusterStatus {
-            node: self.name.clone(),
-            connected: self.transport.is_connected(),
-            lease_valid: tokio::time::Instant::now() < *self.safe_until.lock(),
-            unacknowledged: self.transport.unacknowledged(),
-            members: members.collect(),
-            families: families.iter().map(|it| it.status(&roster)).collect(),
-        }
-    }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use quillon_cluster::{ClusterCollector, ClusterError, ClusterSettings, Wiring};
+use quillon_cluster::ClusterError;
+use quillon_cluster::spi::{ClusterCollector, ClusterSettings, Wiring};
 use quillon_core::{ActorSystem, Registry};
 use quillon_metrics::MetricsExt;
 use quillon_persistence::store::{JournalStore, Membership};

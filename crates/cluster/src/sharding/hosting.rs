@@ -1,173 +1,110 @@
-//! A shard's time on this node: it opens under an epoch, closes, and ends with its last actor.
+//! Hosting one shard: it opens under a lease's epoch, closes, and ends with its last entity.
 
 use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use quillon_core::Lease;
-use quillon_core::remote::{Admission, Pass, Tenure};
+use quillon_core::remote::{Admission, Tenure};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Family, Shard};
+use super::family::Family;
+use super::routing::resume;
+use super::shard::{HeldLease, Hosting, Shard};
 
-#[derive(Default)]
-pub(super) enum Hosting {
-    #[default]
-    No,
-    /// The database may have granted it already.
-    Acquiring,
-    Here(Term),
+/// A shard that this node means to host.
+pub(crate) struct LocalShard {
+    pub(super) family: Arc<Family>,
+    pub(super) index: usize,
 }
 
-pub(super) struct Term {
-    pub(super) epoch: u64,
-    /// Gone once the shard has closed.
-    open: Option<Pass>,
-    /// Alive for as long as anybody may still be posting.
-    passes: Weak<Admission>,
-    /// When the lease can no longer be counted on. Once that has passed, it is never extended.
-    until: Instant,
-    /// Once the shard has closed, when its entities must have stopped.
-    cutoff: Option<Instant>,
-}
-
-impl Term {
-    pub(super) fn pass(&self) -> Option<Pass> {
-        self.open.clone().filter(|_| Instant::now() < self.until)
+impl LocalShard {
+    fn shard(&self) -> &Shard {
+        &self.family.shards[self.index]
     }
 
-    /// Also just after closing, for a message that got in before and found its entity passivated.
-    pub(super) fn late_pass(&self) -> Option<Pass> {
-        self.passes
-            .upgrade()
-            .filter(|_| Instant::now() < self.until)
+    pub(crate) fn lease_name(&self) -> &str {
+        &self.shard().lease
     }
 
-    pub(super) fn close(&mut self, cutoff: Instant, shard: &Shard) {
-        self.open = None;
-        self.cutoff = Some(self.cutoff.map_or(cutoff, |earlier| earlier.min(cutoff)));
-        shard.hurry.notify_one();
+    pub(crate) fn begin_acquiring(&self) {
+        self.shard().state.lock().hosting = Hosting::Acquiring;
     }
 
-    pub(super) fn shorten(&mut self, until: Instant, shard: &Shard) {
-        self.until = self.until.min(until);
-        shard.hurry.notify_one();
-    }
-}
-
-/// What to do with a message that another node sent under some epoch.
-pub(crate) enum Entrance {
-    Open(Pass),
-    NotYet,
-    /// For good: no later message under that epoch is taken either.
-    Closed,
-}
-
-impl Family {
-    pub(crate) fn entrance(&self, id: &str, epoch: u64) -> Entrance {
-        match &self.shards[self.shard_of(id)].state.lock().hosting {
-            Hosting::Acquiring => Entrance::NotYet,
-            Hosting::Here(term) if term.epoch == epoch => {
-                term.pass().map_or(Entrance::Closed, Entrance::Open)
-            }
-            _ => Entrance::Closed,
-        }
-    }
-
-    /// Sets when the leases that are still good run out.
-    pub(crate) fn extend(&self, until: Instant) {
-        for shard in &self.shards {
-            match &mut shard.state.lock().hosting {
-                Hosting::Here(term) if until < term.until => term.shorten(until, shard),
-                Hosting::Here(term) if Instant::now() < term.until => term.until = until,
-                _ => {}
-            }
-        }
-    }
-
-    /// Returns the name of its lease.
-    pub(crate) fn begin_acquiring(&self, index: usize) -> &str {
-        let shard = &self.shards[index];
-        shard.state.lock().hosting = Hosting::Acquiring;
-        &shard.lease
-    }
-
-    pub(crate) fn end_acquiring(&self, index: usize, won: Option<&Lease>, until: Instant) {
-        let mut state = self.shards[index].state.lock();
-        // Read under the shard's lock, so that a withdrawal either shows here or finds the term.
-        let Some(lease) = won.filter(|_| self.withdrawn.lock().is_none()) else {
+    /// If the lease was won, opens the shard and starts the task that will close it.
+    pub(crate) fn end_acquiring(self, won: Option<&Lease>, until: Instant) {
+        let (family, mut state) = (self.family.clone(), self.shard().state.lock());
+        // Read under the shard's lock, so that a withdrawal either shows here or finds the lease.
+        let Some(lease) = won.filter(|_| !*family.is_withdrawn.lock()) else {
             state.hosting = Hosting::No;
             return;
         };
         let pass = Tenure::begin(lease.clone());
-        let term = Term {
+        let held = HeldLease {
             epoch: lease.epoch,
             open: Some(pass.clone()),
             passes: Arc::downgrade(&pass),
             until,
             cutoff: None,
         };
-        let starts_now = self.is_singleton() && term.pass().is_some();
-        state.hosting = Hosting::Here(term);
-        self.resume(index, state);
+        let starts_now = family.is_singleton() && held.pass().is_some();
+        state.hosting = Hosting::Here(held);
+        resume(&family, self.index, state);
         if starts_now {
-            self.region.start("", &pass);
+            family.region.start("", &pass);
         }
-        let holding = self
-            .share()
-            .hold(index, Arc::clone(pass.as_ref()), Arc::downgrade(&pass));
-        self.node.system.runtime().spawn(holding);
+        let task = self.host(Arc::clone(pass.as_ref()), Arc::downgrade(&pass));
+        family.local.system.runtime().spawn(task);
     }
 
-    fn with_term<R>(&self, index: usize, visit: impl FnOnce(&mut Term) -> R) -> R {
-        match &mut self.shards[index].state.lock().hosting {
-            Hosting::Here(term) => visit(term),
-            _ => unreachable!("only the task that holds a shard ends its term"),
+    fn with_lease<R>(&self, visit: impl FnOnce(&mut HeldLease) -> R) -> R {
+        match &mut self.shard().state.lock().hosting {
+            Hosting::Here(held) => visit(held),
+            _ => unreachable!("only the task that hosts a shard gives up its lease"),
         }
     }
 
-    /// Waits for a time that may be moved meanwhile. With none, the wait is over.
-    async fn wait(&self, index: usize, time: fn(&Term) -> Option<Instant>) {
-        let next = || self.with_term(index, |term| time(term).filter(|it| Instant::now() < *it));
+    /// Waits for a deadline that may be moved meanwhile. If there is none, returns at once.
+    async fn wait(&self, deadline: fn(&HeldLease) -> Option<Instant>) {
+        let next = || self.with_lease(|held| deadline(held).filter(|it| Instant::now() < *it));
         while let Some(time) = next() {
-            let _ = timeout_at(time, self.shards[index].hurry.notified()).await;
+            let _ = timeout_at(time, self.shard().deadline_moved.notified()).await;
         }
     }
 
-    /// Asks ever less politely: drain, cancel handlers, drop tasks.
-    async fn hold(self: Arc<Self>, index: usize, tenure: Arc<Tenure>, passes: Weak<Admission>) {
-        self.wait(index, |term| term.open.as_ref().map(|_| term.until))
-            .await;
-        self.with_term(index, |term| term.open = None);
+    /// Waits until the shard closes or its lease runs out, and then ends its entities. They may
+    /// drain their mailboxes until the cutoff; then their handlers are cancelled; and one heartbeat
+    /// later their tasks are dropped.
+    async fn host(self, entities: Arc<Tenure>, passes: Weak<Admission>) {
+        self.wait(|it| it.open.as_ref().map(|_| it.until)).await;
+        self.with_lease(|held| held.open = None);
 
         let mut drained = pin!(async {
             while passes.strong_count() > 0 {
                 sleep(Duration::from_millis(1)).await;
             }
-            tenure.drain().await;
+            entities.drain().await;
         });
         let in_time = tokio::select! {
             biased;
-            () = self.wait(index, |term| Some(term.cutoff?.min(term.until))) => false,
+            () = self.wait(|held| Some(held.cutoff?.min(held.until))) => false,
             () = &mut drained => true,
         };
         if !in_time {
-            tenure.cancel();
-            // A task that woke late has used up that much of the grace.
-            let began = self.with_term(index, |term| term.until.min(Instant::now()));
-            if timeout_at(began + self.node.settings.beat(), &mut drained)
-                .await
-                .is_err()
-            {
-                let lease = &*tenure.lease().name;
+            entities.cancel();
+            // Counted from the lease's end, in case this task woke long after that.
+            let began = self.with_lease(|held| held.until.min(Instant::now()));
+            let deadline = began + self.family.local.settings.beat();
+            if timeout_at(deadline, &mut drained).await.is_err() {
+                let lease = self.lease_name();
                 tracing::warn!(lease, "entities did not stop in time, and are dropped");
-                tenure.kill();
+                entities.kill();
                 drained.await;
             }
         }
-        let mut state = self.shards[index].state.lock();
+        let mut state = self.shard().state.lock();
         state.hosting = Hosting::No;
-        self.resume(index, state);
-        self.node.review_now.notify_one();
+        resume(&self.family, self.index, state);
+        self.family.review_now.notify_one();
     }
 }

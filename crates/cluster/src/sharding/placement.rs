@@ -10,14 +10,20 @@ use tokio::time::Instant;
 use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Family, Hosting};
+use super::family::Family;
+use super::hosting::LocalShard;
+use super::routing::resume;
+use super::shard::Hosting;
 
 /// What this node is to ask of the database.
 #[derive(Default)]
 pub(crate) struct Plan {
     pub(crate) release: Vec<Lease>,
-    pub(crate) acquire: Vec<(Arc<Family>, usize)>,
+    pub(crate) acquire: Vec<LocalShard>,
 }
+
+/// The owner and epoch of each lease that is held, by its name.
+type Owners<'a> = HashMap<&'a str, (Uuid, u64)>;
 
 /// Rendezvous hashing: a node that joins or leaves moves only its own share. Of two processes with
 /// one name, the later wins.
@@ -28,73 +34,49 @@ fn choose(lease: &str, candidates: &[&Member]) -> Option<Uuid> {
     scores.max().map(|(_, id)| id)
 }
 
-impl Family {
-    /// Whether this node is willing to host it.
-    pub(crate) fn is_offered(&self) -> bool {
-        self.node.settings.host && self.withdrawn.lock().is_none() && !self.region.is_stopped()
+impl Plan {
+    /// Routes each shard's mail by `roster`, and closes the shards that should not be here.
+    pub(crate) fn review(families: &[Arc<Family>], roster: &Roster) -> Self {
+        let leases = roster.leases.iter();
+        let owners = Owners::from_iter(leases.map(|(it, owner)| (&*it.name, (*owner, it.epoch))));
+        let mut plan = Self::default();
+        for family in families {
+            plan.add(family, &roster.members, &owners);
+        }
+        plan
     }
 
-    pub(super) fn is_offered_by(&self, member: &Member) -> bool {
-        member.hosts.iter().any(|name| name == self.name())
-    }
-
-    pub(crate) fn review(
-        self: &Arc<Self>,
-        members: &[Member],
-        owners: &HashMap<&str, (Uuid, u64)>,
-        plan: &mut Plan,
-    ) {
-        let (me, is_offered, now) = (self.node.id, self.is_offered(), Instant::now());
-        let willing = |it: &&Member| self.is_offered_by(it) && (it.id != me || is_offered);
+    fn add(&mut self, family: &Arc<Family>, members: &[Member], owners: &Owners<'_>) {
+        let (me, is_offered, now) = (family.local.id, family.is_offered(), Instant::now());
+        let willing = |it: &&Member| family.is_offered_by(it) && (it.id != me || is_offered);
         let candidates = Vec::from_iter(members.iter().filter(willing));
-        for (index, shard) in self.shards.iter().enumerate() {
-            let held = owners.get(&*shard.lease).copied();
-            let (ours, theirs) = (held.filter(|it| it.0 == me), held.filter(|it| it.0 != me));
+        for (index, shard) in family.shards.iter().enumerate() {
+            let owner = owners.get(&*shard.lease).copied();
+            let (ours, theirs) = (owner.filter(|it| it.0 == me), owner.filter(|it| it.0 != me));
             // A singleton moves only when it has to.
-            let stays = self.is_singleton() && ours.is_some() && is_offered;
+            let stays = family.is_singleton() && ours.is_some() && is_offered;
             let is_wanted = stays || choose(&shard.lease, &candidates) == Some(me);
-            let route = theirs.map(|(owner, epoch)| (self.node.transport.link(owner), epoch));
+            let owner = theirs.map(|(id, epoch)| (family.transport.peer(id), epoch));
 
             let mut state = shard.state.lock();
-            state.route = route;
+            state.owner = owner;
             match (&mut state.hosting, ours) {
-                (Hosting::Here(term), _) if ours != Some((me, term.epoch)) => {
-                    term.shorten(now, shard)
+                (Hosting::Here(held), _) if ours != Some((me, held.epoch)) => {
+                    held.shorten(now, shard)
                 }
-                (Hosting::Here(term), _) if !is_wanted => {
-                    term.close(now + self.node.settings.hand_over_timeout, shard);
+                (Hosting::Here(held), _) if !is_wanted => {
+                    held.close(now + family.local.settings.hand_over_timeout, shard);
                 }
                 (Hosting::No, _) if is_wanted && theirs.is_none() => {
-                    plan.acquire.push((self.clone(), index))
+                    let family = family.clone();
+                    self.acquire.push(LocalShard { family, index })
                 }
                 (Hosting::No, Some((_, epoch))) => {
-                    plan.release.push(Lease::new(shard.lease.clone(), epoch))
+                    self.release.push(Lease::new(shard.lease.clone(), epoch))
                 }
                 _ => {}
             }
-            self.resume(index, state);
+            resume(family, index, state);
         }
-    }
-
-    /// Offers no more to host it, and has its entities here stopped by `cutoff`.
-    pub(crate) fn withdraw(&self, cutoff: Instant) {
-        let cutoff = cutoff.min(Instant::now() + self.node.settings.hand_over_timeout);
-        *self.withdrawn.lock() = Some(cutoff);
-        for shard in &self.shards {
-            if let Hosting::Here(term) = &mut shard.state.lock().hosting {
-                term.close(cutoff, shard);
-            }
-        }
-        self.node.review_now.notify_one();
-    }
-
-    /// Whether none of its entities can be running here.
-    pub(crate) fn is_vacant(&self) -> bool {
-        let mut shards = self.shards.iter();
-        !shards.any(|shard| matches!(shard.state.lock().hosting, Hosting::Here(_)))
-    }
-
-    pub(crate) fn is_handed_over(&self, roster: &Roster) -> bool {
-        self.is_vacant() && self.owners(roster).all(|owner| owner != self.node.id)
     }
 }

@@ -11,205 +11,175 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use parking_lot::MutexGuard;
-use quillon_core::Reason;
-use quillon_core::remote::{Congestion, Mail, Pass, Placement, congestion_at};
+use quillon_core::remote::{Congestion, Mail, Pass, Placement, Region, congestion_at};
 use tokio::time::Instant;
 
-use super::{Family, Hosting, State};
-use crate::transport::{Destination, Link};
+use super::family::Family;
+use super::shard::{Buffered, Hosting, State};
+use crate::transport::{Destination, EntityHost, NotTaken, Peer, Refusal};
 
-pub(super) struct Waiting {
-    id: CompactString,
-    mail: Mail,
-    until: Instant,
+enum Route {
+    Local(Pass),
+    Remote(Arc<Peer>, u64),
 }
 
-enum Way {
-    Here(Pass),
-    There(Arc<Link>, u64),
+fn has_backlog(state: &State) -> bool {
+    state.is_flushing || !state.buffer.is_empty()
 }
 
-impl State {
-    fn is_clear(&self) -> bool {
-        !self.is_flushing && self.buffer.is_empty()
+/// Where the shard's next message may go, if anywhere.
+fn route(state: &State) -> Option<Route> {
+    if !state.returned.is_empty() || state.is_closed {
+        return None;
     }
+    if let Hosting::Here(held) = &state.hosting
+        && let Some(pass) = held.pass()
+    {
+        return (state.in_flight == 0).then_some(Route::Local(pass));
+    }
+    let (peer, epoch) = state.owner.as_ref()?;
+    (*epoch > state.closed_epoch && (state.in_flight == 0 || *epoch == state.in_flight_epoch))
+        .then(|| Route::Remote(peer.clone(), *epoch))
+}
 
-    fn way(&self) -> Option<Way> {
-        if !self.returned.is_empty() || self.is_shut {
-            return None;
-        }
-        if let Hosting::Here(term) = &self.hosting
-            && let Some(pass) = term.pass()
-        {
-            return (self.in_flight == 0).then_some(Way::Here(pass));
-        }
-        let (link, epoch) = self.route.as_ref()?;
-        (*epoch > self.closed_epoch && (self.in_flight == 0 || *epoch == self.flight_epoch))
-            .then(|| Way::There(link.clone(), *epoch))
+/// Like `route`, but counts one message as in flight. The caller must then dispatch it.
+fn take_route(state: &mut State) -> Option<Route> {
+    let route = route(state)?;
+    if let Route::Remote(_, epoch) = route {
+        (state.in_flight, state.in_flight_epoch) = (state.in_flight + 1, epoch);
     }
-
-    /// The way for one message, which must then be dispatched.
-    fn take_way(&mut self) -> Option<Way> {
-        let way = self.way()?;
-        if let Way::There(_, epoch) = way {
-            (self.in_flight, self.flight_epoch) = (self.in_flight + 1, epoch);
-        }
-        Some(way)
-    }
+    Some(route)
 }
 
 impl Placement for Family {
     fn enter(&self, id: &str) -> Option<Pass> {
         let state = self.shards[self.shard_of(id)].state.lock();
         match &state.hosting {
-            Hosting::Here(term) if state.is_clear() && state.in_flight == 0 => term.pass(),
+            Hosting::Here(held) if !has_backlog(&state) && state.in_flight == 0 => held.pass(),
             _ => None,
         }
     }
 
     fn admit(&self, id: &str) -> Option<Pass> {
         match &self.shards[self.shard_of(id)].state.lock().hosting {
-            Hosting::Here(term) => term.late_pass(),
+            Hosting::Here(held) => held.late_pass(),
             _ => None,
         }
     }
 
     fn send(&self, id: &str, mail: Mail) {
         let mut state = self.shards[self.shard_of(id)].state.lock();
-        if let Some(way) = state.is_clear().then(|| state.take_way()).flatten() {
+        if !has_backlog(&state)
+            && let Some(route) = take_route(&mut state)
+        {
             drop(state);
-            return self.dispatch(way, id.into(), mail);
+            return dispatch(self, route, id.into(), mail);
         }
-        // A buffer that is being flushed has a host, and only keeps the order.
+        // While the buffer is flushed the shard has a host, so the buffer's bound does not apply.
         let has_room = state.is_flushing
             || mail.has_waited()
-            || state.buffer.len() < self.node.settings.buffer_size;
-        if has_room && !state.is_shut {
-            return state.buffer.push_back(self.waiting(id.into(), mail));
+            || state.buffer.len() < self.local.settings.buffer_size;
+        if has_room && !state.is_closed {
+            return state.buffer.push_back(buffered(self, id.into(), mail));
         }
         drop(state);
-        self.no_host(id, mail);
+        self.lose(id, mail);
     }
 
     fn congestion(&self, id: &str) -> Option<Congestion> {
         let mut state = self.shards[self.shard_of(id)].state.lock();
-        if state.buffer.len() >= self.node.settings.buffer_size.max(1) {
+        if state.buffer.len() >= self.local.settings.buffer_size.max(1) {
             return Some(state.gate.get_or_insert_default().wait());
         }
-        let way = state.way();
+        let route = route(&state);
         drop(state);
-        match way? {
-            Way::Here(pass) => congestion_at(&self.region.start(id, &pass)?),
-            Way::There(link, _) => link.congestion(|| self.region.path_of(id)),
+        match route? {
+            Route::Local(pass) => congestion_at(&self.region.start(id, &pass)?),
+            Route::Remote(peer, _) => peer.congestion(|| self.region.path_of(id)),
         }
     }
 }
 
-impl Family {
-    fn waiting(&self, id: CompactString, mail: Mail) -> Waiting {
-        let until = Instant::now() + self.node.settings.buffer_timeout;
-        Waiting { id, mail, until }
+impl EntityHost for Family {
+    fn region(&self) -> &Region {
+        &self.region
     }
 
-    fn no_host(&self, id: &str, mail: Mail) {
-        mail.lose(&self.node.system, &self.region.path_of(id), Reason::NoHost);
+    fn accept(&self, id: &str, epoch: u64) -> Result<Pass, NotTaken> {
+        let pass = match &self.shards[self.shard_of(id)].state.lock().hosting {
+            Hosting::Acquiring => return Err(NotTaken::Later),
+            Hosting::Here(held) if held.epoch == epoch => held.pass(),
+            _ => None,
+        };
+        pass.ok_or(NotTaken::Refused(Refusal::Moved))
     }
 
-    fn dispatch(&self, way: Way, id: CompactString, mail: Mail) {
-        match way {
-            Way::Here(pass) => self.region.deliver(&id, &pass, mail),
-            Way::There(link, epoch) => {
-                let family = self.share();
-                let to = Destination::Entity { family, id, epoch };
-                link.send(&self.node, &self.kind, to, mail);
-            }
-        }
-    }
-
-    /// Ends the flight of one message. `returned` is the message, if it is to go to the next host.
-    pub(crate) fn settle(&self, id: CompactString, epoch: u64, returned: Option<Mail>) {
+    fn settled(&self, id: CompactString, epoch: u64, returned: Option<Mail>) {
         let index = self.shard_of(&id);
         let mut state = self.shards[index].state.lock();
         state.in_flight -= 1;
-        match returned {
-            Some(mail) if state.is_shut => {
+        if let Some(mail) = returned {
+            if state.is_closed {
                 drop(state);
-                return self.no_host(&id, mail);
+                return self.lose(&id, mail);
             }
-            Some(mail) => {
-                state.returned.push(self.waiting(id, mail));
-                if std::mem::replace(&mut state.closed_epoch, epoch) < epoch {
-                    self.node.review_now.notify_one();
-                }
+            state.returned.push(buffered(self, id, mail));
+            if std::mem::replace(&mut state.closed_epoch, epoch) < epoch {
+                self.review_now.notify_one();
             }
-            None => {}
         }
         if state.in_flight == 0 {
-            while let Some(waiting) = state.returned.pop() {
-                state.buffer.push_front(waiting);
+            while let Some(returned) = state.returned.pop() {
+                state.buffer.push_front(returned);
             }
-            self.resume(index, state);
+            resume(self, index, state);
         }
     }
+}
 
-    /// Starts to flush the buffer, if there is a way for it now.
-    pub(super) fn resume(&self, index: usize, mut state: MutexGuard<'_, State>) {
-        if !state.is_flushing && !state.buffer.is_empty() && state.way().is_some() {
-            state.is_flushing = true;
-            drop(state);
-            self.node.system.runtime().spawn(self.share().flush(index));
+fn buffered(family: &Family, id: CompactString, mail: Mail) -> Buffered {
+    let expires = Instant::now() + family.local.settings.buffer_timeout;
+    Buffered { id, mail, expires }
+}
+
+fn dispatch(family: &Family, route: Route, id: CompactString, mail: Mail) {
+    match route {
+        Route::Local(pass) => family.region.deliver(&id, &pass, mail),
+        Route::Remote(peer, epoch) => {
+            let host = family.to_arc();
+            peer.send(&family.kind, Destination::Entity { host, id, epoch }, mail);
         }
     }
+}
 
-    /// A task of its own, since a busy sender can keep it going.
-    async fn flush(self: Arc<Self>, index: usize) {
-        let next = || {
-            let mut state = self.shards[index].state.lock();
-            let way = (!state.buffer.is_empty())
-                .then(|| state.take_way())
-                .flatten();
-            state.is_flushing = way.is_some();
-            if state.buffer.is_empty() {
-                state.buffer.shrink_to_fit();
-            }
-            if state.buffer.len() <= self.node.settings.buffer_size / 2 {
-                state.gate = None;
-            }
-            Some((way?, state.buffer.pop_front()?))
+/// Starts to flush the shard's buffer, if there is a route for it now.
+pub(super) fn resume(family: &Family, index: usize, mut state: MutexGuard<'_, State>) {
+    if !state.is_flushing && !state.buffer.is_empty() && route(&state).is_some() {
+        state.is_flushing = true;
+        drop(state);
+        let runtime = family.local.system.runtime();
+        runtime.spawn(flush(family.to_arc(), index));
+    }
+}
+
+/// Runs as a task of its own, since a busy sender can keep it going for any length of time.
+async fn flush(family: Arc<Family>, index: usize) {
+    let next = || {
+        let state = &mut *family.shards[index].state.lock();
+        let route = if state.buffer.is_empty() {
+            state.buffer.shrink_to_fit();
+            None
+        } else {
+            take_route(state)
         };
-        while let Some((way, Waiting { id, mail, .. })) = next() {
-            self.dispatch(way, id, mail);
-            tokio::task::coop::consume_budget().await;
+        state.is_flushing = route.is_some();
+        if state.buffer.len() <= family.local.settings.buffer_size / 2 {
+            state.gate = None;
         }
-    }
-
-    /// Makes dead letters of what has waited too long.
-    pub(crate) fn expire(&self) {
-        let now = Instant::now();
-        for shard in &self.shards {
-            let mut state = shard.state.lock();
-            if state.is_flushing || state.buffer.iter().all(|it| now < it.until) {
-                continue;
-            }
-            let (late, rest): (Vec<_>, _) = state.buffer.drain(..).partition(|it| it.until <= now);
-            (state.buffer, state.gate) = (rest.into(), None);
-            drop(state);
-            late.into_iter()
-                .for_each(|it| self.no_host(&it.id, it.mail));
-        }
-    }
-
-    /// Stops its entities here, and makes dead letters of all its mail from now on.
-    pub(crate) fn shut(&self) {
-        self.withdraw(Instant::now());
-        for shard in &self.shards {
-            let mut state = shard.state.lock();
-            (state.is_shut, state.route, state.gate) = (true, None, None);
-            let mut left = std::mem::take(&mut state.returned);
-            left.extend(state.buffer.drain(..));
-            drop(state);
-            left.into_iter()
-                .for_each(|it| self.no_host(&it.id, it.mail));
-        }
+        Some((route?, state.buffer.pop_front()?))
+    };
+    while let Some((route, Buffered { id, mail, .. })) = next() {
+        dispatch(&family, route, id, mail);
+        tokio::task::coop::consume_budget().await;
     }
 }

@@ -1,48 +1,25 @@
-//! Refs to actors on a peer. Each is watched from the start, and its stand-in ends with it.
+//! Remote refs to one peer's actors, and that peer's watches on this node's actors.
+//!
+//! The actor behind a remote ref is always watched, so that the ref terminates when it does.
 
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use parking_lot::Mutex;
 use quillon_core::remote::{self, Congestion, Locator, Mail, Relay};
 use quillon_core::{AnyRef, DurableType};
 use tokio::task::AbortHandle;
 
+use super::backpressure::Backpressure;
+use super::in_flight::Destination;
+use super::link::Link;
+use super::outbound;
 use super::wire::{Actor, Item};
-use super::{Destination, Link};
-use crate::node::Node;
 
 type Key = (String, Option<u64>);
 
 fn key(actor: Actor<'_>) -> Key {
     (actor.path.into(), actor.serial)
-}
-
-#[derive(Default)]
-pub(super) struct Ties {
-    /// For the peer's actors; more than one only if lookups disagree on the message type.
-    stand_ins: HashMap<Key, Vec<StandIn>>,
-    /// The peer's watches on this node's actors.
-    watches: HashMap<Key, AbortHandle>,
-}
-
-struct StandIn {
-    actor: AnyRef,
-    is_entity: bool,
-}
-
-struct Remote {
-    node: Arc<Node>,
-    link: Arc<Link>,
-    locator: Locator,
-    kind: DurableType,
-    /// For an entity, whose mail follows it from instance to instance.
-    follower: Option<AnyRef>,
-}
-
-impl Remote {
-    fn actor(&self) -> Actor<'_> {
-        actor_of(&self.locator)
-    }
 }
 
 fn actor_of(locator: &Locator) -> Actor<'_> {
@@ -52,27 +29,34 @@ fn actor_of(locator: &Locator) -> Actor<'_> {
     }
 }
 
+/// Where a remote ref's messages go.
+struct Remote {
+    backpressure: Arc<Backpressure>,
+    locator: Locator,
+    kind: DurableType,
+    /// For an entity, the ref that reaches it on whichever node it is now.
+    entity: Option<AnyRef>,
+}
+
 impl Relay for Remote {
     fn send(&self, mail: Mail) {
-        match &self.follower {
-            Some(follower) => mail.post(follower),
-            None => {
-                let to = Destination::Actor(self.locator.path.clone(), self.actor().serial);
-                self.link.send(&self.node, &self.kind, to, mail);
-            }
+        if let Some(entity) = &self.entity {
+            return mail.post(entity);
         }
+        let to = Destination::Actor(self.locator.path.clone(), actor_of(&self.locator).serial);
+        outbound::send(&self.backpressure.link, &self.kind, to, mail);
     }
 
     fn congestion(&self) -> Option<Congestion> {
-        match &self.follower {
-            Some(follower) => remote::congestion_at(follower),
-            None => self.link.congestion(|| self.locator.path.clone()),
+        match &self.entity {
+            Some(entity) => remote::congestion_at(entity),
+            None => self.backpressure.congestion(|| self.locator.path.clone()),
         }
     }
 
     fn stop(&self, now: bool) {
-        let actor = self.actor();
-        self.link.signal(&Item::Stop { actor, now });
+        let actor = actor_of(&self.locator);
+        self.backpressure.link.signal(&Item::Stop { actor, now });
     }
 
     fn locator(&self) -> Option<Locator> {
@@ -80,106 +64,98 @@ impl Relay for Remote {
     }
 }
 
-/// The one stand-in for that actor, or none if no member has the name in its path.
-pub(crate) fn import(node: &Arc<Node>, locator: Locator, kind: &DurableType) -> Option<AnyRef> {
-    let by_name = || {
-        let (name, roster) = (locator.path.node()?, node.roster());
-        let members = roster.members.iter().filter(|it| it.name == name);
-        // A newcomer's first message can be here before the roster has it.
-        let mut heard = node.transport.links();
-        heard.retain(|link| link.name.get().is_some_and(|it| it == name) && link.is_present());
-        members
-            .map(|it| it.id)
-            .chain(heard.iter().map(|it| it.peer))
-            .max()
-    };
-    let link = node
-        .transport
-        .link(locator.instance.map(|(id, _)| id).or_else(by_name)?);
-    let (actor, follower) = (actor_of(&locator), locator.follow(&node.system));
+/// The refs to one actor, and for each whether that is an entity. There is more than one only if
+/// lookups disagree on the message type.
+type Refs = Vec<(AnyRef, bool)>;
 
-    let mut ties = link.ties.lock();
-    let known = ties.stand_ins.entry(key(actor)).or_default();
-    if let Some(known) = known
-        .iter()
-        .find(|it| it.actor.message_type_id() == kind.id())
-    {
-        return Some(known.actor.clone());
-    }
-    let is_entity = follower.is_some();
-    let remote = Remote {
-        node: node.clone(),
-        link: link.clone(),
-        locator: locator.clone(),
-        kind: *kind,
-        follower,
-    };
-    let stand_in = kind.stand_in(&node.system, &locator.path, Arc::new(remote));
-    known.push(StandIn {
-        actor: stand_in.clone(),
-        is_entity,
-    });
-    drop(ties);
-    if !link.signal(&Item::Watch(actor)) {
-        link.end_stand_ins();
-    }
-    Some(stand_in)
-}
-
-fn end(stand_ins: impl IntoIterator<Item = Vec<StandIn>>, failed: bool) {
-    for stand_in in stand_ins.into_iter().flatten() {
-        remote::end(&stand_in.actor, failed, stand_in.is_entity);
+fn terminate(refs: impl IntoIterator<Item = Refs>, failed: bool) {
+    for (actor, is_entity) in refs.into_iter().flatten() {
+        remote::end(&actor, failed, is_entity);
     }
 }
 
-impl Link {
-    pub(super) fn end_stand_in(&self, actor: Actor<'_>, failed: bool) {
-        let stand_ins = self.ties.lock().stand_ins.remove(&key(actor));
-        end(stand_ins, failed);
+pub(crate) struct RemoteRefs {
+    link: Arc<Link>,
+    backpressure: Arc<Backpressure>,
+    refs: Mutex<HashMap<Key, Refs>>,
+    watches: Mutex<HashMap<Key, AbortHandle>>,
+}
+
+impl RemoteRefs {
+    pub(super) fn new(backpressure: Arc<Backpressure>) -> Arc<Self> {
+        Arc::new(Self {
+            link: backpressure.link.clone(),
+            backpressure,
+            refs: Mutex::default(),
+            watches: Mutex::default(),
+        })
     }
 
-    pub(super) fn end_stand_ins(&self) {
-        let stand_ins = std::mem::take(&mut self.ties.lock().stand_ins);
-        end(stand_ins.into_values(), false);
+    /// The remote ref to that actor, which is made and watched at the first call.
+    pub(crate) fn import(&self, locator: &Locator, kind: &DurableType) -> AnyRef {
+        let system = &self.link.local.system;
+        let (actor, entity) = (actor_of(locator), locator.follow(system));
+        let mut refs = self.refs.lock();
+        let known = refs.entry(key(actor)).or_default();
+        if let Some((known, _)) = known.iter().find(|it| it.0.message_type_id() == kind.id()) {
+            return known.clone();
+        }
+        let is_entity = entity.is_some();
+        let remote = Remote {
+            backpressure: self.backpressure.clone(),
+            locator: locator.clone(),
+            kind: *kind,
+            entity,
+        };
+        let remote = kind.stand_in(system, &locator.path, Arc::new(remote));
+        known.push((remote.clone(), is_entity));
+        drop(refs);
+        if !self.link.signal(&Item::Watch(actor)) {
+            self.terminate_all();
+        }
+        remote
+    }
+
+    pub(super) fn on_died(&self, actor: Actor<'_>, failed: bool) {
+        let refs = self.refs.lock().remove(&key(actor));
+        terminate(refs, failed);
+    }
+
+    pub(super) fn terminate_all(&self) {
+        let refs = std::mem::take(&mut *self.refs.lock());
+        terminate(refs.into_values(), false);
     }
 
     pub(super) fn watch_again(&self) {
-        let keys = Vec::from_iter(self.ties.lock().stand_ins.keys().cloned());
-        for (path, serial) in keys {
-            self.signal(&Item::Watch(Actor {
-                path: &path,
-                serial,
-            }));
+        let keys = Vec::from_iter(self.refs.lock().keys().cloned());
+        for &(ref path, serial) in &keys {
+            self.link.signal(&Item::Watch(Actor { path, serial }));
         }
     }
 
-    /// The notice takes the same link as the actor's messages did, and so comes after them.
-    pub(super) fn report_death_of(self: &Arc<Self>, node: &Node, actor: Actor<'_>) {
-        let Some(watched) = Locator::here(&node.system, actor.path, actor.serial) else {
-            self.signal(&Item::Died {
-                actor,
-                failed: false,
-            });
+    /// Tells the peer when `actor` ends. The notice takes the same link as the actor's messages
+    /// did, and so comes after them.
+    pub(super) fn on_watch(self: &Arc<Self>, actor: Actor<'_>) {
+        let system = &self.link.local.system;
+        let Some(watched) = Locator::here(system, actor.path, actor.serial) else {
+            let failed = false;
+            self.link.signal(&Item::Died { actor, failed });
             return;
         };
-        let (link, entry) = (self.clone(), key(actor));
+        let (this, entry) = (self.clone(), key(actor));
         let report = async move {
             watched.terminated().await;
-            link.ties.lock().watches.remove(&entry);
+            this.watches.lock().remove(&entry);
             let (path, serial, failed) = (&*entry.0, entry.1, Locator::has_failed(&watched));
             let actor = Actor { path, serial };
-            link.signal(&Item::Died { actor, failed });
+            this.link.signal(&Item::Died { actor, failed });
         };
-        let start = || node.system.runtime().spawn(report).abort_handle();
-        self.ties
-            .lock()
-            .watches
-            .entry(key(actor))
-            .or_insert_with(start);
+        let start = || system.runtime().spawn(report).abort_handle();
+        self.watches.lock().entry(key(actor)).or_insert_with(start);
     }
 
     pub(super) fn end_watches(&self) {
-        let watches = std::mem::take(&mut self.ties.lock().watches);
+        let watches = std::mem::take(&mut *self.watches.lock());
         watches.values().for_each(AbortHandle::abort);
     }
 }

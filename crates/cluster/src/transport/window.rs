@@ -1,4 +1,4 @@
-//! Exactly once and in order, over a carrier that drops frames: go-back-N, with no I/O or clock.
+//! Exactly once and in order, over a network that drops frames: go-back-N, with no I/O or clock.
 //!
 //! Invariants:
 //!
@@ -39,7 +39,8 @@ pub(super) struct Outbox<C> {
     stall: Option<(Instant, Instant)>,
 }
 
-/// A silent peer gets one frame at a time and nothing new, which keeps the rest out of doubt.
+/// A silent peer is sent one old frame at each retry and nothing new. If it is given up on, the
+/// items that were held back are then known not to have arrived.
 #[derive(Clone, Copy, PartialEq)]
 enum Pace {
     Free,
@@ -76,10 +77,10 @@ impl<C> Outbox<C> {
     }
 
     /// True if nothing else was waiting to be sent.
-    pub(super) fn push(&mut self, bytes: &[u8], cargo: C) -> bool {
+    pub(super) fn push(&mut self, bytes: &[u8], item: C) -> bool {
         self.bytes.extend(bytes);
         self.lengths.push_back(bytes.len());
-        self.queue.push_back(cargo);
+        self.queue.push_back(item);
         self.cursor + 1 == self.queue.len()
     }
 
@@ -167,7 +168,7 @@ impl<C> Outbox<C> {
 pub(super) struct Inbox {
     expected: u64,
     refused: Vec<(u64, Refusal)>,
-    /// Items and bytes since the last acknowledgement. It waits for a frame to ride on.
+    /// Items and bytes since the last acknowledgement. The next waits for an outgoing frame.
     owed: (usize, usize),
     is_due: bool,
 }
@@ -197,8 +198,8 @@ impl Inbox {
         self.is_due
     }
 
-    /// For a sender that may be waiting for the acknowledgement.
-    pub(super) fn hurry(&mut self) {
+    /// Makes the acknowledgement due now, since a sender may be waiting for it.
+    pub(super) fn acknowledge_soon(&mut self) {
         self.is_due = true;
     }
 

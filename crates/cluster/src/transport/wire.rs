@@ -26,7 +26,7 @@ pub(super) struct Header<'a> {
 
 /// Why a message stays with its sender.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Refusal {
+pub(crate) enum Refusal {
     Moved,
     Unregistered,
     Undecodable,
@@ -50,17 +50,17 @@ pub(super) enum Item<'a> {
     },
     Mailbox {
         path: &'a str,
-        crowd: Crowd,
+        fullness: Fullness,
     },
 }
 
-/// How a mailbox stands for those who wait for room in it.
+/// What a node reports of a mailbox to the senders that wait for room in it.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) enum Crowd {
-    Standing,
-    /// It is still too deep, but has reached a new low.
-    Thinning,
-    Gone,
+pub(super) enum Fullness {
+    Full,
+    /// It is still full, but has reached a new low.
+    Draining,
+    HasRoom,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,7 +70,7 @@ pub(super) struct Message<'a> {
     pub(super) version: u32,
     pub(super) sender: Option<&'a str>,
     pub(super) replay: Option<(Uuid, u32, i64)>,
-    /// Its sender wants to hear if the mailbox is crowded.
+    /// Its sender wants to hear if the mailbox is full.
     pub(super) has_waited: bool,
     pub(super) body: Body<'a>,
 }
@@ -136,6 +136,11 @@ impl From<Failure> for AskFailure {
             }
         }
     }
+}
+
+/// The NATS subject on which a node receives its frames.
+pub(super) fn subject(prefix: &str, node: Uuid) -> String {
+    format!("{prefix}.{}", node.simple())
 }
 
 pub(super) fn append(value: &impl Serialize, bytes: Vec<u8>) -> Vec<u8> {

@@ -10,7 +10,7 @@ use quillon::persistence::store::{
 };
 use quillon::prelude::*;
 use quillon::{Lease, phase};
-use quillon_cluster::Wiring;
+use quillon_cluster::spi::Wiring;
 use quillon_core::Registry;
 use tokio::sync::{Notify, watch};
 use tokio::task::{JoinHandle, block_in_place};

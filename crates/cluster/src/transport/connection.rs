@@ -1,4 +1,4 @@
-//! The NATS connection, and the one task that reads and writes it.
+//! The NATS connection, and the I/O task that reads and writes it.
 
 use std::path::Path;
 use std::pin::pin;
@@ -10,29 +10,33 @@ use async_nats::{Client, ConnectOptions, ServerAddr, Subject, Subscriber};
 use bytes::Bytes;
 use futures::StreamExt;
 use percent_encoding::percent_decode_str;
+use quillon_core::{ActorSystem, Registry};
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::wire::HEADER_BYTES;
-use super::{Link, inbound};
-use crate::node::Node;
-use crate::{ClusterError, ClusterSettings};
+use super::endpoint::Endpoint;
+use super::inbound;
+use super::link::Link;
+use super::peers::Transport;
+use super::upcalls::Listener;
+use super::wire::{HEADER_BYTES, subject};
+use crate::ClusterError;
+use crate::options::ClusterSettings;
 
-/// An acknowledgement waits up to this long for a frame to ride on.
+/// An acknowledgement waits up to this long for an outgoing frame to carry it.
 const TICK: Duration = Duration::from_millis(20);
 /// A frame that the client has no room for by then counts as lost.
 const PUBLISH_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(crate) struct Connection {
-    pub(super) client: Client,
-    pub(super) prefix: String,
+    id: Uuid,
+    settings: ClusterSettings,
+    client: Client,
+    prefix: String,
     frames: Subscriber,
+    /// An empty message here says that some node has changed the roster.
     news: Subscriber,
-}
-
-pub(super) fn subject(prefix: &str, node: Uuid) -> Subject {
-    format!("{prefix}.{}", node.simple()).into()
 }
 
 fn unreadable(path: &Path) -> impl FnOnce(std::io::Error) -> String {
@@ -76,19 +80,20 @@ async fn connect(
 impl Connection {
     pub(crate) async fn open(
         system: &str,
-        node: Uuid,
-        settings: &ClusterSettings,
+        settings: ClusterSettings,
     ) -> Result<Self, ClusterError> {
-        let servers = settings
-            .servers()
-            .map_err(|problem| ClusterError::invalid("url", problem))?;
+        let bad_url = |problem| ClusterError::invalid("url", problem);
+        let servers = settings.servers().map_err(bad_url)?;
+        let (id, size) = (Uuid::now_v7(), settings.max_message_len());
         // A system's name may hold what a subject must not.
         let prefix = format!("quillon.{:016x}", xxh3_64(system.as_bytes()));
         let open = async {
-            let client = connect(&servers, settings).await?;
+            let client = connect(&servers, &settings).await?;
             Ok::<_, async_nats::Error>(Self {
-                frames: client.subscribe(subject(&prefix, node)).await?,
+                frames: client.subscribe(subject(&prefix, id)).await?,
                 news: client.subscribe(format!("{prefix}.news")).await?,
+                id,
+                settings,
                 client,
                 prefix,
             })
@@ -102,7 +107,7 @@ impl Connection {
                 cause: cause.to_string(),
             }
         })?;
-        let (most, size) = (connection.client.max_payload(), settings.max_message_len());
+        let most = connection.client.max_payload();
         if size.max(HEADER_BYTES).saturating_add(HEADER_BYTES) > most {
             let problem = format!(
                 "NATS takes {most} bytes at once, too few for {size} and a header of {HEADER_BYTES}; lower this, or raise the server's `max_payload`"
@@ -112,75 +117,71 @@ impl Connection {
         Ok(connection)
     }
 
-    /// However it ends, all that waits to be sent is accounted for.
-    pub(crate) fn pump(self, node: Arc<Node>) -> impl Future<Output = ()> {
-        struct Shut(Arc<Node>);
-
-        impl Drop for Shut {
-            fn drop(&mut self) {
-                self.0.shut();
-            }
-        }
-
-        let node = Shut(node);
-        async move {
-            let node = node;
-            self.run(&node.0).await;
-        }
+    pub(crate) fn endpoint(&self, system: &ActorSystem, registry: Registry) -> Arc<Endpoint> {
+        let random = || format!("node-{:08x}", self.id.as_u128() as u32);
+        Arc::new(Endpoint {
+            id: self.id,
+            name: self.settings.node_name.clone().unwrap_or_else(random),
+            system: system.clone(),
+            registry,
+            settings: self.settings.clone(),
+            client: self.client.clone(),
+            prefix: self.prefix.clone(),
+            wake_io: Default::default(),
+        })
     }
 
-    async fn run(mut self, node: &Arc<Node>) {
-        let transport = &node.transport;
+    /// The I/O task. It ends after [`Transport::disconnect`].
+    pub(crate) async fn run(mut self, transport: &Transport, listener: &dyn Listener) {
+        let local = &transport.local;
         let (mut tick, mut is_busy, mut strays) = (pin!(sleep(TICK)), false, 0_u64);
-        while !transport.is_closing.load(SeqCst) {
+        while !transport.is_disconnecting.load(SeqCst) {
             tokio::select! {
-                Some(frame) = self.frames.next() => if !inbound::receive(node, &frame.payload) {
+                Some(frame) = self.frames.next() => if !inbound::receive(transport, listener, &frame.payload) {
                     strays += 1;
                     if strays.is_power_of_two() {
                         tracing::warn!(strays, "a frame was ignored: it is damaged, or from another version of Quillon");
                     }
                 },
-                Some(_) = self.news.next() => node.review_now.notify_one(),
-                () = transport.origin.work.notified() => {}
+                Some(_) = self.news.next() => listener.roster_changed(),
+                () = local.wake_io.notified() => {}
                 () = &mut tick, if is_busy => {
                     let now = Instant::now();
-                    transport.links().iter().for_each(|link| link.tick(node, now));
+                    transport.peers().iter().for_each(|peer| peer.link.tick(now));
                     tick.as_mut().reset(now + TICK);
                 }
             }
             let was_busy = std::mem::take(&mut is_busy);
-            for link in transport.links() {
-                is_busy |= link.tend(node);
-                link.make_room();
-                self.send(node, &link, false).await;
+            for peer in transport.peers() {
+                is_busy |= peer.check();
+                send(&peer.link, false).await;
             }
             if is_busy && !was_busy && tick.is_elapsed() {
                 tick.as_mut().reset(Instant::now() + TICK);
             }
-            if transport.has_news.swap(false, SeqCst) {
-                let news = format!("{}.news", self.prefix);
-                self.publish(node, news.into(), Bytes::new()).await;
+            if transport.must_announce.swap(false, SeqCst) {
+                publish(local, format!("{}.news", self.prefix).into(), Bytes::new()).await;
             }
         }
-        for link in transport.links() {
-            self.send(node, &link, true).await;
+        for peer in transport.peers() {
+            send(&peer.link, true).await;
         }
-        if transport.is_connected() {
+        if local.is_connected() {
             let _ = timeout(PUBLISH_TIMEOUT, self.client.flush()).await;
         }
     }
+}
 
-    /// While NATS is away nothing is taken from a link, so its messages stay out of doubt.
-    async fn send(&self, node: &Node, link: &Link, is_last: bool) {
-        while node.transport.is_connected()
-            && let Some(frame) = link.next_frame(is_last)
-            && self.publish(node, link.subject.clone(), frame.into()).await
-            && !is_last
-        {}
-    }
+/// While NATS is away nothing is taken from a link, so its messages are known not to have arrived.
+async fn send(link: &Link, is_last: bool) {
+    while link.local.is_connected()
+        && let Some(frame) = link.next_frame(is_last)
+        && publish(&link.local, link.subject.clone(), frame.into()).await
+        && !is_last
+    {}
+}
 
-    async fn publish(&self, node: &Node, subject: Subject, payload: Bytes) -> bool {
-        let published = timeout(PUBLISH_TIMEOUT, self.client.publish(subject, payload));
-        node.transport.is_connected() && matches!(published.await, Ok(Ok(())))
-    }
+async fn publish(local: &Endpoint, subject: Subject, payload: Bytes) -> bool {
+    let published = timeout(PUBLISH_TIMEOUT, local.client.publish(subject, payload));
+    local.is_connected() && matches!(published.await, Ok(Ok(())))
 }
