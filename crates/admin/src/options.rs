@@ -4,48 +4,32 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use quillon_config::spi::{Invalid, Options, Overrides, unless_empty};
-use serde::{Deserialize, Serialize};
 
 use crate::token::Token;
 
-/// What code sets for the HTTP endpoints. The rest comes from the config file, and then from the
-/// defaults in `reference.conf`.
-///
-/// ```
-/// let options = quillon_admin::AdminOptions::new().listen("127.0.0.1:8558");
-/// ```
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct AdminOptions(Overrides);
+quillon_config::settings! {
+    /// What code sets for the HTTP endpoints.
+    ///
+    /// ```
+    /// let options = quillon_admin::AdminOptions::new().listen("127.0.0.1:8558");
+    /// ```
+    pub struct AdminOptions {}
 
-impl AdminOptions {
-    /// Options with nothing set.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Serves the endpoints on this `host:port`. Port 0 takes any free one. Empty
-    /// opens no port.
-    pub fn listen(self, address: impl Into<String>) -> Self {
-        self.set("listen", address.into())
-    }
-
-    /// What the API asks of its clients: at least 16 characters of printable ASCII. Empty
-    /// leaves it to [`token_file`](Self::token_file).
-    pub fn token(self, token: impl Into<String>) -> Self {
-        self.set("token", token.into())
-    }
-
-    /// The file that holds the token. If it is missing, it is created with a random one, readable by
-    /// its owner only. With none, it is a file
-    /// in `~/.quillon` that lasts as long as the server.
-    pub fn token_file(self, path: impl Into<PathBuf>) -> Self {
-        self.set("token-file", path.into())
-    }
-
-    /// Refuses every replay and purge.
-    pub fn read_only(self, read_only: bool) -> Self {
-        self.set("read-only", read_only)
+    /// The `quillon.admin` block in force.
+    pub struct AdminSettings {
+        /// Serves the endpoints on this `host:port`. Port 0 takes any free one. Empty opens no port.
+        #[serde(with = "unless_empty")]
+        pub listen: Option<String> as text,
+        /// What the API asks of its clients: at least 16 characters of printable ASCII. Empty
+        /// leaves it to [`token_file`](Self::token_file).
+        #[serde(with = "unless_empty")]
+        pub token: Option<String> as text,
+        /// The file that holds the token. If it is missing, it is created with a random one, readable
+        /// by its owner only. With none, it is a file in `~/.quillon` that lasts as long as the server.
+        #[serde(with = "unless_empty")]
+        pub token_file: Option<PathBuf> as path,
+        /// Refuses every replay and purge.
+        pub read_only: bool,
     }
 }
 
@@ -54,7 +38,7 @@ impl Options for AdminOptions {
     const KEY: Option<&str> = Some("admin");
 
     fn overrides(&mut self) -> &mut Overrides {
-        &mut self.0
+        &mut self.overrides
     }
 
     fn check(settings: &AdminSettings) -> Result<(), Invalid> {
@@ -71,21 +55,6 @@ impl Options for AdminOptions {
             _ => Ok(()),
         }
     }
-}
-
-/// The `quillon.admin` block in force.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-#[allow(missing_docs, reason = "each field's setter describes it")]
-#[non_exhaustive]
-pub struct AdminSettings {
-    #[serde(with = "unless_empty")]
-    pub listen: Option<String>,
-    #[serde(with = "unless_empty")]
-    pub token: Option<String>,
-    #[serde(with = "unless_empty")]
-    pub token_file: Option<PathBuf>,
-    pub read_only: bool,
 }
 
 impl Default for AdminSettings {

@@ -6,79 +6,52 @@ use std::time::Duration;
 use async_nats::ServerAddr;
 use quillon_config::spi::{Invalid, Layers, Options, Overrides, unless_empty};
 use quillon_config::{ByteSize, ConfigError};
-use serde::{Deserialize, Serialize};
 
 const SHORTEST: Duration = Duration::from_millis(100);
 const LONGEST: Duration = Duration::from_secs(24 * 3_600);
 
-/// What code sets for joining a cluster. The rest comes from the config file, and then from the
-/// defaults in `reference.conf`.
-///
-/// ```
-/// let options = quillon_cluster::ClusterOptions::new().url("nats://127.0.0.1:4222").node_name("a");
-/// ```
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct ClusterOptions(Overrides);
+quillon_config::settings! {
+    /// What code sets for joining a cluster.
+    ///
+    /// ```
+    /// let options = quillon_cluster::ClusterOptions::new().url("nats://127.0.0.1:4222").node_name("a");
+    /// ```
+    pub struct ClusterOptions {}
+
+    /// The `quillon.cluster` block in force.
+    pub struct ClusterSettings {
+        /// The NATS servers, separated by commas: `nats://host:4222`, or `tls://` for TLS, with
+        /// `user:password@` or `token@` if need be. Empty is no cluster.
+        #[serde(with = "unless_empty")]
+        pub url: Option<String> as text,
+        /// A NATS `.creds` file to log in with.
+        #[serde(with = "unless_empty")]
+        pub credentials_file: Option<PathBuf> as path,
+        /// The PEM certificates to trust for NATS, instead of the machine's.
+        #[serde(with = "unless_empty")]
+        pub ca_file: Option<PathBuf> as path,
+        /// This node's name in paths and listings. A node that restarts under its name gets the same
+        /// shards. Empty takes a random one.
+        #[serde(with = "unless_empty")]
+        pub node_name: Option<String> as text,
+        /// Whether entities and singletons may run on this node.
+        pub host: bool,
+        /// How long the others wait for a silent node before they take its shards.
+        pub lease: Duration,
+        /// How long a node may acknowledge nothing before its mail becomes dead letters.
+        pub ack_timeout: Duration,
+        /// How long an entity that is to move may go on with its mailbox.
+        pub hand_over_timeout: Duration,
+        /// The most messages that wait for a singleton, or a shard, that has no host.
+        pub buffer_size: usize,
+        /// How long they wait.
+        pub buffer_timeout: Duration,
+        /// See [`ClusterOptions::max_message_size`].
+        pub max_message_size: ByteSize as custom,
+    }
+}
 
 impl ClusterOptions {
-    /// Options with nothing set.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The NATS servers, separated by commas: `nats://host:4222`, or `tls://` for TLS, with
-    /// `user:password@` or `token@` if need be. Empty is no cluster.
-    pub fn url(self, url: impl Into<String>) -> Self {
-        self.set("url", url.into())
-    }
-
-    /// A NATS `.creds` file to log in with.
-    pub fn credentials_file(self, path: impl Into<PathBuf>) -> Self {
-        self.set("credentials-file", path.into())
-    }
-
-    /// The PEM certificates to trust for NATS, instead of the machine's.
-    pub fn ca_file(self, path: impl Into<PathBuf>) -> Self {
-        self.set("ca-file", path.into())
-    }
-
-    /// This node's name in paths and listings. A node that restarts under its name gets the same
-    /// shards. Empty takes a random one.
-    pub fn node_name(self, name: impl Into<String>) -> Self {
-        self.set("node-name", name.into())
-    }
-
-    /// Whether entities and singletons may run on this node.
-    pub fn host(self, on: bool) -> Self {
-        self.set("host", on)
-    }
-
-    /// How long the others wait for a silent node before they take its shards.
-    pub fn lease(self, lease: Duration) -> Self {
-        self.set("lease", lease)
-    }
-
-    /// How long a node may acknowledge nothing before its mail becomes dead letters.
-    pub fn ack_timeout(self, timeout: Duration) -> Self {
-        self.set("ack-timeout", timeout)
-    }
-
-    /// How long an entity that is to move may go on with its mailbox.
-    pub fn hand_over_timeout(self, timeout: Duration) -> Self {
-        self.set("hand-over-timeout", timeout)
-    }
-
-    /// The most messages that wait for a singleton, or a shard, that has no host.
-    pub fn buffer_size(self, messages: usize) -> Self {
-        self.set("buffer-size", messages)
-    }
-
-    /// How long they wait.
-    pub fn buffer_timeout(self, timeout: Duration) -> Self {
-        self.set("buffer-timeout", timeout)
-    }
-
     /// The most bytes of one encoded message, with its paths, or of one answer.
     pub fn max_message_size(self, bytes: usize) -> Self {
         self.set("max-message-size", bytes)
@@ -90,7 +63,7 @@ impl Options for ClusterOptions {
     const KEY: Option<&str> = Some("cluster");
 
     fn overrides(&mut self) -> &mut Overrides {
-        &mut self.0
+        &mut self.overrides
     }
 
     /// The ack timeout outlasts the lease, so that a dead node is evicted first and its entities'
@@ -134,29 +107,6 @@ impl Options for ClusterOptions {
             )),
         }
     }
-}
-
-/// The `quillon.cluster` block in force.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-#[allow(missing_docs, reason = "each field's setter describes it")]
-#[non_exhaustive]
-pub struct ClusterSettings {
-    #[serde(with = "unless_empty")]
-    pub url: Option<String>,
-    #[serde(with = "unless_empty")]
-    pub credentials_file: Option<PathBuf>,
-    #[serde(with = "unless_empty")]
-    pub ca_file: Option<PathBuf>,
-    #[serde(with = "unless_empty")]
-    pub node_name: Option<String>,
-    pub host: bool,
-    pub lease: Duration,
-    pub ack_timeout: Duration,
-    pub hand_over_timeout: Duration,
-    pub buffer_size: usize,
-    pub buffer_timeout: Duration,
-    pub max_message_size: ByteSize,
 }
 
 impl ClusterSettings {

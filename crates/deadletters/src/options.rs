@@ -23,19 +23,43 @@ pub enum Store {
     Persistent,
 }
 
-/// What code sets for the dead-letter queue. The rest comes from the config file, and then from the
-/// defaults in `reference.conf`.
-///
-/// ```
-/// use quillon_deadletters::{DeadLetterOptions, Store};
-///
-/// let options = DeadLetterOptions::new().store(Store::Persistent).max_entries(5_000);
-/// ```
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct DeadLetterOptions {
-    overrides: Overrides,
-    sanitizer: Option<Hook>,
+quillon_config::settings! {
+    /// What code sets for the dead-letter queue.
+    ///
+    /// ```
+    /// use quillon_deadletters::{DeadLetterOptions, Store};
+    ///
+    /// let options = DeadLetterOptions::new().store(Store::Persistent).max_entries(5_000);
+    /// ```
+    pub struct DeadLetterOptions {
+        sanitizer: Option<Hook>,
+    }
+
+    /// The `quillon.dead-letters` block in force.
+    #[derive(Debug)]
+    pub struct DeadLetterSettings {
+        /// Where letters are kept.
+        pub store: Store,
+        /// How many letters are kept, besides those parked or being replayed.
+        pub max_entries: usize,
+        /// How long a letter is kept after it first failed; zero is for ever.
+        pub retention: Duration,
+        /// How many replays a letter gets before it is quarantined.
+        pub max_replays: u32,
+        /// The largest encoded payload that is kept, in bytes.
+        pub max_payload_size: ByteSize as bytes,
+        /// The queue's name in the database. Empty is the system's name.
+        #[serde(with = "unless_empty")]
+        pub persistence_id: Option<String> as text,
+        /// The table's name.
+        pub table: String as text,
+        /// How long the replays of a process that died stay claimed.
+        pub claim_timeout: Duration,
+        /// Masks these fields and headers with [`MaskFields`] before a letter is stored.
+        pub mask_fields: Vec<String> as texts,
+        #[serde(skip)]
+        sanitizer: Option<Hook> as custom,
+    }
 }
 
 #[derive(Clone)]
@@ -48,59 +72,6 @@ impl fmt::Debug for Hook {
 }
 
 impl DeadLetterOptions {
-    /// Options with nothing set.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Where letters are kept.
-    pub fn store(self, store: Store) -> Self {
-        self.set("store", store)
-    }
-
-    /// How many letters are kept, besides those parked or being replayed.
-    pub fn max_entries(self, entries: usize) -> Self {
-        self.set("max-entries", entries)
-    }
-
-    /// How long a letter is kept after it first failed; zero is for ever.
-    pub fn retention(self, retention: Duration) -> Self {
-        self.set("retention", retention)
-    }
-
-    /// How many replays a letter gets before it is quarantined.
-    pub fn max_replays(self, replays: u32) -> Self {
-        self.set("max-replays", replays)
-    }
-
-    /// The largest encoded payload that is kept, in bytes.
-    pub fn max_payload_size(self, bytes: u64) -> Self {
-        self.set("max-payload-size", bytes)
-    }
-
-    /// The queue's name in the database. Empty is the system's name.
-    pub fn persistence_id(self, id: impl Into<String>) -> Self {
-        self.set("persistence-id", id.into())
-    }
-
-    /// The table's name.
-    pub fn table(self, table: impl Into<String>) -> Self {
-        self.set("table", table.into())
-    }
-
-    /// How long the replays of a process that died stay claimed.
-    pub fn claim_timeout(self, timeout: Duration) -> Self {
-        self.set("claim-timeout", timeout)
-    }
-
-    /// Masks these fields and headers with [`MaskFields`] before a letter is stored.
-    pub fn mask_fields(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.set(
-            "mask-fields",
-            Vec::<String>::from_iter(names.into_iter().map(Into::into)),
-        )
-    }
-
     /// Runs `sanitizer` on every letter before it is stored, after any masking.
     pub fn sanitizer(mut self, sanitizer: impl Sanitizer) -> Self {
         self.sanitizer = Some(Hook(Arc::new(sanitizer)));
@@ -146,25 +117,6 @@ impl Options for DeadLetterOptions {
             ..self.overrides.resolve::<Self>(file)?
         })
     }
-}
-
-/// The `quillon.dead-letters` block in force.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-#[allow(missing_docs, reason = "each field's setter describes it")]
-pub struct DeadLetterSettings {
-    pub store: Store,
-    pub max_entries: usize,
-    pub retention: Duration,
-    pub max_replays: u32,
-    pub max_payload_size: ByteSize,
-    #[serde(with = "unless_empty")]
-    pub persistence_id: Option<String>,
-    pub table: String,
-    pub claim_timeout: Duration,
-    pub mask_fields: Vec<String>,
-    #[serde(skip)]
-    sanitizer: Option<Hook>,
 }
 
 impl DeadLetterSettings {

@@ -55,7 +55,7 @@ pub struct CoordinatedShutdown {
 impl CoordinatedShutdown {
     /// Checks `options` and orders the phases.
     pub fn new(options: ShutdownOptions) -> Result<Self, ShutdownError> {
-        Self::with_settings(options.0.apply_to(&ShutdownOptions::defaults()))
+        Self::with_settings(options.overrides.apply_to(&ShutdownOptions::defaults()))
     }
 
     /// For a system, which has read its settings already.
@@ -92,7 +92,7 @@ impl CoordinatedShutdown {
             return Err(ShutdownError::Started(name.into()));
         }
         let added = ShutdownOptions::new().phase(name, options);
-        let settings = added.0.apply_to(&plan.settings);
+        let settings = added.overrides.apply_to(&plan.settings);
         plan.order = graph::order(&settings)?;
         plan.settings = settings;
         Ok(())

@@ -4,36 +4,31 @@ use std::time::Duration;
 use quillon_config::spi::{Invalid, Options, Overrides};
 use serde::{Deserialize, Serialize};
 
-/// What code sets in the `quillon.coordinated-shutdown` block.
-///
-/// ```
-/// use quillon_shutdown::{PhaseOptions, ShutdownOptions, phase};
-/// use std::time::Duration;
-///
-/// let options = ShutdownOptions::new()
-///     .timeout(Duration::from_secs(50))
-///     .phase("flush-caches", PhaseOptions::new().after(phase::SERVICE_STOP));
-/// ```
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct ShutdownOptions(pub(crate) Overrides);
+quillon_config::settings! {
+    /// What code sets in the `quillon.coordinated-shutdown` block.
+    ///
+    /// ```
+    /// use quillon_shutdown::{PhaseOptions, ShutdownOptions, phase};
+    /// use std::time::Duration;
+    ///
+    /// let options = ShutdownOptions::new()
+    ///     .timeout(Duration::from_secs(50))
+    ///     .phase("flush-caches", PhaseOptions::new().after(phase::SERVICE_STOP));
+    /// ```
+    pub struct ShutdownOptions {}
+
+    /// The `quillon.coordinated-shutdown` block in force.
+    #[derive(Debug)]
+    pub struct ShutdownSettings {
+        /// The time for the whole shutdown. The default fits in Kubernetes' grace period.
+        pub(crate) timeout: Duration,
+        /// The time for the tasks of each phase that has no timeout of its own.
+        pub(crate) phase_timeout: Duration,
+        pub(crate) phases: BTreeMap<String, PhaseOptions> as custom,
+    }
+}
 
 impl ShutdownOptions {
-    /// Options with nothing set.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The time for the whole shutdown. The default fits in Kubernetes' grace period.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        self.set("timeout", timeout)
-    }
-
-    /// The time for the tasks of each phase that has no timeout of its own.
-    pub fn phase_timeout(self, timeout: Duration) -> Self {
-        self.set("phase-timeout", timeout)
-    }
-
     /// Adds a phase or adjusts one. What `options` leaves unset stays as it was.
     pub fn phase(self, name: impl Into<String>, options: PhaseOptions) -> Self {
         self.set("phases", BTreeMap::from([(name.into(), options)]))
@@ -45,7 +40,7 @@ impl Options for ShutdownOptions {
     const KEY: Option<&str> = Some("coordinated-shutdown");
 
     fn overrides(&mut self) -> &mut Overrides {
-        &mut self.0
+        &mut self.overrides
     }
 
     fn check(settings: &ShutdownSettings) -> Result<(), Invalid> {
@@ -53,15 +48,6 @@ impl Options for ShutdownOptions {
             .map(drop)
             .map_err(|flaw| flaw.invalid)
     }
-}
-
-/// The `quillon.coordinated-shutdown` block in force.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct ShutdownSettings {
-    pub(crate) timeout: Duration,
-    pub(crate) phase_timeout: Duration,
-    pub(crate) phases: BTreeMap<String, PhaseOptions>,
 }
 
 impl ShutdownSettings {

@@ -4,8 +4,10 @@
 //! for each key. Its *settings* are a plain struct. [`Options::resolve`] lays the overrides over the
 //! file, and that over `reference.conf`, and reads the result into the struct.
 //!
-//! So a new setting is a field, a setter, and its default in `reference.conf`.
+//! [`settings!`](crate::settings) declares both, so a new setting is a field there, and its default
+//! in `reference.conf`.
 
+mod declare;
 mod invalid;
 mod layers;
 mod overrides;
@@ -39,7 +41,7 @@ pub trait Options: Default {
         Ok(())
     }
 
-    /// The body of a setter: see [`Overrides::with`].
+    /// The body of a setter that is written by hand: see [`Overrides::with`].
     #[must_use]
     fn set(mut self, key: &str, value: impl Serialize) -> Self {
         *self.overrides() = std::mem::take(self.overrides()).with(key, value);

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use quillon_config::ConfigError;
 use quillon_config::spi::{Invalid, Layers, Options, Overrides, unless_empty};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use properties::Properties;
 pub(crate) use transport::Settings;
@@ -16,38 +16,40 @@ pub use transport::TransportOptions;
 const SECRET_VARIABLE: &str = "QUILLON_KAFKA_REPLAY_SECRET";
 const MIN_SECRET: usize = 16;
 
-/// The named transports of a system.
-///
-/// ```
-/// use quillon_kafka::{KafkaOptions, TransportOptions};
-///
-/// let orders = TransportOptions::new().brokers("localhost:9092").topic("orders").group("billing");
-/// let options = KafkaOptions::new().transport("orders", orders);
-/// ```
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct KafkaOptions(Overrides);
+quillon_config::settings! {
+    /// The named transports of a system.
+    ///
+    /// ```
+    /// use quillon_kafka::{KafkaOptions, TransportOptions};
+    ///
+    /// let orders = TransportOptions::new().brokers("localhost:9092").topic("orders").group("billing");
+    /// let options = KafkaOptions::new().transport("orders", orders);
+    /// ```
+    pub struct KafkaOptions {}
+
+    /// The `quillon.kafka` block in force.
+    pub struct KafkaSettings {
+        /// What replays are signed with: at least 16 bytes, and the same for all members of a group.
+        /// Empty is `QUILLON_KAFKA_REPLAY_SECRET`, or else one that is made once and kept in the journal database.
+        #[serde(with = "unless_empty")]
+        replay_secret: Option<String> as text,
+        transport_defaults: Settings as custom,
+        transports: BTreeMap<String, Settings> as custom,
+    }
+}
 
 impl KafkaOptions {
-    /// Options with nothing set.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// Sets options of the transport of this name.
     pub fn transport(self, name: impl Into<String>, options: TransportOptions) -> Self {
-        self.set("transports", BTreeMap::from([(name.into(), options.0)]))
+        self.set(
+            "transports",
+            BTreeMap::from([(name.into(), options.overrides)]),
+        )
     }
 
     /// Sets what every transport has for each setting that it leaves out.
     pub fn transport_defaults(self, options: TransportOptions) -> Self {
-        self.set("transport-defaults", options.0)
-    }
-
-    /// What replays are signed with: at least 16 bytes, and the same for all members of a group.
-    /// Empty is `QUILLON_KAFKA_REPLAY_SECRET`, or else one that is made once and kept in the journal database.
-    pub fn replay_secret(self, secret: impl Into<String>) -> Self {
-        self.set("replay-secret", secret.into())
+        self.set("transport-defaults", options.overrides)
     }
 }
 
@@ -56,7 +58,7 @@ impl Options for KafkaOptions {
     const KEY: Option<&str> = Some("kafka");
 
     fn overrides(&mut self) -> &mut Overrides {
-        &mut self.0
+        &mut self.overrides
     }
 
     /// Gives each transport the `transport-defaults`.
@@ -103,16 +105,6 @@ impl Options for KafkaOptions {
         }
         Ok(())
     }
-}
-
-/// The `quillon.kafka` block in force.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct KafkaSettings {
-    #[serde(with = "unless_empty")]
-    replay_secret: Option<String>,
-    transport_defaults: Settings,
-    transports: BTreeMap<String, Settings>,
 }
 
 impl KafkaSettings {

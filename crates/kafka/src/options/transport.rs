@@ -3,134 +3,71 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use quillon_config::spi::{Invalid, Overrides};
+use quillon_config::spi::Invalid;
 use quillon_core::Retry;
-use serde::{Deserialize, Serialize};
 
 use super::properties::Properties;
 
-/// Binds a topic and a consumer group. What is not set comes from the config file, and then from
-/// `quillon.kafka.transport-defaults`.
-///
-/// ```
-/// use quillon_kafka::TransportOptions;
-///
-/// let options = TransportOptions::new()
-///     .brokers("kafka-1:9093,kafka-2:9093")
-///     .topic("orders")
-///     .group("billing")
-///     .property("security.protocol", "ssl");
-/// ```
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct TransportOptions(pub(super) Overrides);
+quillon_config::settings! {
+    /// Binds a topic and a consumer group. What is not set comes from the config file, and then from
+    /// `quillon.kafka.transport-defaults`.
+    ///
+    /// ```
+    /// use quillon_kafka::TransportOptions;
+    ///
+    /// let options = TransportOptions::new()
+    ///     .brokers("kafka-1:9093,kafka-2:9093")
+    ///     .topic("orders")
+    ///     .group("billing")
+    ///     .property("security.protocol", "ssl");
+    /// ```
+    pub struct TransportOptions {}
 
-impl TransportOptions {
-    /// Options with nothing set.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The brokers to ask first, as `host:port` with commas between. Required.
-    pub fn brokers(self, brokers: impl Into<String>) -> Self {
-        Self(self.0.with("brokers", brokers.into()))
-    }
-
-    /// The topic that is consumed, or that a relay writes to. Required.
-    pub fn topic(self, topic: impl Into<String>) -> Self {
-        Self(self.0.with("topic", topic.into()))
-    }
-
-    /// The consumer group. Required for a consumer.
-    pub fn group(self, group: impl Into<String>) -> Self {
-        Self(self.0.with("group", group.into()))
-    }
-
-    /// A topic that gets a copy of each parked letter. Empty is none.
-    pub fn dead_letter_topic(self, topic: impl Into<String>) -> Self {
-        Self(self.0.with("dead-letter-topic", topic.into()))
-    }
-
-    /// A topic for replays, which the consumer then reads too. Empty is `topic`.
-    pub fn replay_topic(self, topic: impl Into<String>) -> Self {
-        Self(self.0.with("replay-topic", topic.into()))
-    }
-
-    /// The header that names an event's type.
-    pub fn type_header(self, header: impl Into<String>) -> Self {
-        Self(self.0.with("type-header", header.into()))
-    }
-
-    /// The header that identifies an event.
-    pub fn id_header(self, header: impl Into<String>) -> Self {
-        Self(self.0.with("id-header", header.into()))
-    }
-
-    /// The type of a record that has no type header. With none, such a record is parked.
-    pub fn default_type(self, name: impl Into<String>) -> Self {
-        Self(self.0.with("default-type", name.into()))
-    }
-
-    /// How long the idempotency keys of a member that died stay claimed. At least 1 s.
-    pub fn key_lease(self, lease: Duration) -> Self {
-        Self(self.0.with("key-lease", lease))
-    }
-
-    /// How long a handler's success is remembered.
-    pub fn key_ttl(self, ttl: Duration) -> Self {
-        Self(self.0.with("key-ttl", ttl))
-    }
-
-    /// How long to wait for the brokers at the start, and for each acknowledgement.
-    pub fn broker_timeout(self, timeout: Duration) -> Self {
-        Self(self.0.with("broker-timeout", timeout))
-    }
-
-    /// How long a rebalance waits for the handlers that are running.
-    pub fn revoke_timeout(self, timeout: Duration) -> Self {
-        Self(self.0.with("revoke-timeout", timeout))
-    }
-
-    /// Event types that are passed over, where an unknown type would be parked.
-    pub fn ignore_types(self, types: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let types: Vec<String> = types.into_iter().map(Into::into).collect();
-        Self(self.0.with("ignore-types", types))
-    }
-
-    /// How a failing handler is tried.
-    pub fn retry(self, retry: Retry) -> Self {
-        Self(self.0.with("retry", retry))
-    }
-
-    /// Passes one of librdkafka's own properties, such as those for TLS and SASL, to its clients.
-    pub fn property(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        let property = BTreeMap::from([(name.into(), value.into())]);
-        Self(self.0.with("properties", property))
+    /// The settings in force for one transport. Empty text is a setting that is off.
+    #[cfg_attr(not(feature = "client"), allow(dead_code))]
+    pub(crate) struct Settings {
+        #[serde(skip)]
+        pub(crate) name: String as custom,
+        /// The brokers to ask first, as `host:port` with commas between. Required.
+        pub(crate) brokers: String as text,
+        /// The topic that is consumed, or that a relay writes to. Required.
+        pub(crate) topic: String as text,
+        /// The consumer group. Required for a consumer.
+        pub(crate) group: String as text,
+        /// A topic that gets a copy of each parked letter. Empty is none.
+        pub(crate) dead_letter_topic: String as text,
+        /// A topic for replays, which the consumer then reads too. Empty is `topic`.
+        pub(crate) replay_topic: String as text,
+        /// The header that names an event's type.
+        pub(crate) type_header: String as text,
+        /// The header that identifies an event.
+        pub(crate) id_header: String as text,
+        /// The type of a record that has no type header. With none, such a record is parked.
+        pub(crate) default_type: String as text,
+        /// How long the idempotency keys of a member that died stay claimed. At least 1 s.
+        pub(crate) key_lease: Duration,
+        /// How long a handler's success is remembered.
+        pub(crate) key_ttl: Duration,
+        /// How long to wait for the brokers at the start, and for each acknowledgement.
+        pub(crate) broker_timeout: Duration,
+        /// How long a rebalance waits for the handlers that are running.
+        pub(crate) revoke_timeout: Duration,
+        /// Event types that are passed over, where an unknown type would be parked.
+        pub(crate) ignore_types: Vec<String> as texts,
+        /// How a failing handler is tried.
+        pub(crate) retry: Retry,
+        pub(crate) properties: Properties as custom,
     }
 }
 
-/// The settings in force for one transport. Empty text is a setting that is off.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub(crate) struct Settings {
-    #[cfg(feature = "client")]
-    #[serde(skip)]
-    pub(crate) name: String,
-    pub(crate) brokers: String,
-    pub(crate) topic: String,
-    pub(crate) group: String,
-    pub(crate) dead_letter_topic: String,
-    pub(crate) replay_topic: String,
-    pub(crate) type_header: String,
-    pub(crate) id_header: String,
-    pub(crate) default_type: String,
-    pub(crate) key_lease: Duration,
-    pub(crate) key_ttl: Duration,
-    pub(crate) broker_timeout: Duration,
-    pub(crate) revoke_timeout: Duration,
-    pub(crate) ignore_types: Vec<String>,
-    pub(crate) retry: Retry,
-    pub(crate) properties: Properties,
+impl TransportOptions {
+    /// Passes one of librdkafka's own properties, such as those for TLS and SASL, to its clients.
+    pub fn property(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let property = BTreeMap::from([(name.into(), value.into())]);
+        Self {
+            overrides: self.overrides.with("properties", property),
+        }
+    }
 }
 
 impl Settings {

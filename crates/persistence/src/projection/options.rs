@@ -55,46 +55,35 @@ pub enum Recovery {
     RetryAndSkip,
 }
 
-/// What code sets for one projection, or for all. The rest comes from `quillon.projections`.
-///
-/// ```
-/// use quillon_persistence::{ProjectionOptions, Recovery};
-///
-/// let options = ProjectionOptions::new().recovery(Recovery::RetryAndSkip).retries(5);
-/// ```
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct ProjectionOptions {
-    overrides: Overrides,
-    skip_reason: Option<Reason>,
+quillon_config::settings! {
+    /// What code sets for one projection, or for all. The rest comes from `quillon.projections`.
+    ///
+    /// ```
+    /// use quillon_persistence::{ProjectionOptions, Recovery};
+    ///
+    /// let options = ProjectionOptions::new().recovery(Recovery::RetryAndSkip).retries(5);
+    /// ```
+    pub struct ProjectionOptions {
+        skip_reason: Option<Reason>,
+    }
+
+    /// The settings in force for one projection, or in `quillon.projections` for all.
+    #[derive(Debug)]
+    pub struct ProjectionSettings {
+        /// What to do with an event that the handler fails on.
+        recovery: Recovery,
+        /// The tries after the first, under a strategy that retries.
+        retries: u32,
+        /// The pauses between tries.
+        backoff: Backoff,
+        /// How often to look for other processes' events; this system's are seen at once.
+        poll_interval: Duration,
+        #[serde(skip)]
+        skip_reason: Option<Reason> as custom,
+    }
 }
 
 impl ProjectionOptions {
-    /// Leaves every choice to the configuration and the defaults.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// What to do with an event that the handler fails on.
-    pub fn recovery(self, recovery: Recovery) -> Self {
-        self.set("recovery", recovery)
-    }
-
-    /// The tries after the first, under a strategy that retries.
-    pub fn retries(self, retries: u32) -> Self {
-        self.set("retries", retries)
-    }
-
-    /// The pauses between tries.
-    pub fn backoff(self, backoff: Backoff) -> Self {
-        self.set("backoff", backoff)
-    }
-
-    /// How often to look for other processes' events; this system's are seen at once.
-    pub fn poll_interval(self, interval: Duration) -> Self {
-        self.set("poll-interval", interval)
-    }
-
     /// The reason on the letters of skipped events, instead of [`Reason::ProjectionSkipped`].
     pub fn skip_reason(mut self, reason: Reason) -> Self {
         self.skip_reason = Some(reason);
@@ -140,18 +129,6 @@ impl Options for ProjectionOptions {
             ..self.overrides.resolve::<Self>(file)?
         })
     }
-}
-
-/// The settings in force for one projection, or in `quillon.projections` for all.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct ProjectionSettings {
-    recovery: Recovery,
-    retries: u32,
-    backoff: Backoff,
-    poll_interval: Duration,
-    #[serde(skip)]
-    skip_reason: Option<Reason>,
 }
 
 impl ProjectionSettings {
