@@ -12,6 +12,7 @@ use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer a
 use rdkafka::{ClientConfig, ClientContext};
 
 use crate::KafkaError;
+use crate::error::config_problem;
 use crate::options::Settings;
 
 /// Defaults that `properties` may change.
@@ -61,22 +62,9 @@ pub(crate) fn consumer_config(settings: &Settings) -> ClientConfig {
     config
 }
 
-pub(crate) fn check_properties(settings: &Settings) -> Result<(), String> {
-    let native = config(settings, &[]).create_native_config();
-    native.map(drop).map_err(problem)
-}
-
-fn problem(error: ClientError) -> String {
-    match error {
-        // The error's own text has the value, which may be a password under a misspelt name.
-        ClientError::ClientConfig(_, problem, ..) => problem,
-        other => other.to_string(),
-    }
-}
-
 impl Settings {
     pub(crate) fn refused(&self, error: ClientError) -> KafkaError {
-        KafkaError::setting(&self.name, "properties", problem(error))
+        KafkaError::setting(&self.name, "properties", config_problem(error))
     }
 
     pub(crate) fn broker_error(&self, problem: String) -> KafkaError {
@@ -90,14 +78,14 @@ impl Settings {
 pub(crate) struct Log {
     transport: String,
     /// The cause of the latest failure to connect, which a timeout does not give.
-    trouble: Arc<Mutex<String>>,
+    last_error: Arc<Mutex<String>>,
 }
 
 impl Log {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
             transport: settings.name.clone(),
-            trouble: Arc::default(),
+            last_error: Arc::default(),
         }
     }
 }
@@ -116,7 +104,7 @@ impl ClientContext for Log {
     fn error(&self, error: ClientError, reason: &str) {
         tracing::debug!(target: "librdkafka", transport = self.transport, %error, "{reason}");
         if error.rdkafka_error_code() != Some(Code::AllBrokersDown) {
-            *self.trouble.lock() = reason.into();
+            *self.last_error.lock() = reason.into();
         }
     }
 }
@@ -169,17 +157,17 @@ impl Producer {
     }
 
     fn check_topic(&self, key: &str, topic: &str) -> Result<(), KafkaError> {
-        let (settings, patience) = (&self.settings, self.settings.broker_timeout);
-        let metadata = self.client.client().fetch_metadata(Some(topic), patience);
+        let (settings, timeout) = (&self.settings, self.settings.broker_timeout);
+        let metadata = self.client.client().fetch_metadata(Some(topic), timeout);
         let metadata = metadata.map_err(|error| {
-            let (brokers, trouble) = (&settings.brokers, self.log.trouble.lock());
-            let cause = if trouble.is_empty() {
+            let (brokers, last_error) = (&settings.brokers, self.log.last_error.lock());
+            let cause = if last_error.is_empty() {
                 error.to_string()
             } else {
-                trouble.clone()
+                last_error.clone()
             };
             settings.broker_error(format!(
-                "had no answer from {brokers} within {patience:?}: {cause}"
+                "had no answer from {brokers} within {timeout:?}: {cause}"
             ))
         })?;
         match metadata
@@ -225,14 +213,14 @@ impl Producer {
 
 async fn acknowledged(
     queued: Result<DeliveryFuture, ClientError>,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<(), TransportError> {
     let failure = |cause: &dyn ToString, in_doubt| TransportError {
         cause: cause.to_string(),
         in_doubt,
     };
     let delivery = queued.map_err(|error| failure(&error, false))?;
-    match tokio::time::timeout(patience, delivery).await {
+    match tokio::time::timeout(timeout, delivery).await {
         Ok(Ok(Ok(_))) => Ok(()),
         Ok(Ok(Err((error, _)))) => {
             let refused = matches!(

@@ -30,3 +30,12 @@ impl KafkaError {
         }
     }
 }
+
+/// What is wrong with a property, without its value, which may be a password under a misspelt name.
+#[cfg(feature = "client")]
+pub(crate) fn config_problem(error: rdkafka::error::KafkaError) -> String {
+    match error {
+        rdkafka::error::KafkaError::ClientConfig(_, problem, ..) => problem,
+        other => other.to_string(),
+    }
+}

@@ -1,8 +1,10 @@
 //! Quillon on Kafka: a consumer that retries, parks and replays, and an outbox relay.
 //!
-//! The path of one record: the `member` is assigned its partition and opens a `feed`; that
-//! partition's `lane` reads it, finds its handlers by `routing`, takes their `claims` and has each
-//! `host` actor run it; what fails for good goes to `parking`; and then the offset may pass it.
+//! The modules are layers, lowest first. Each uses only those before it.
+//!
+//! 1. `error` and `options` are the settings, and `transports` finds them in a running system.
+//! 2. `record` and `handler` are what an application sees, and `client` sets librdkafka up.
+//! 3. `consumer` and `relay` do the work, and `system` adds them to `ActorSystem`.
 
 #[cfg(feature = "client")]
 mod client;
@@ -18,9 +20,11 @@ mod record;
 mod relay;
 #[cfg(feature = "client")]
 mod system;
+#[cfg(feature = "client")]
+mod transports;
 
 pub use error::KafkaError;
-pub use options::{KafkaOptions, KafkaSettings, TransportOptions};
+pub use options::{KafkaOptions, TransportOptions};
 #[cfg(feature = "client")]
 pub use {
     consumer::{ConsumerBuilder, ConsumerHandle},
@@ -29,3 +33,9 @@ pub use {
     record::Record,
     system::KafkaExt,
 };
+
+/// What the `quillon` builder needs of this crate. It is not for applications, and changes freely.
+#[doc(hidden)]
+pub mod spi {
+    pub use crate::options::KafkaSettings;
+}

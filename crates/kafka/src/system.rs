@@ -1,14 +1,9 @@
 //! The ways in from an [`ActorSystem`].
 
-use std::sync::Arc;
-
-use quillon_config::spi::Options;
 use quillon_core::ActorSystem;
-use quillon_deadletters::{DeadLettersExt, Store};
 use quillon_persistence::{EventSource, ProjectionHandle};
 
-use crate::options::{KafkaSettings, Settings};
-use crate::{ConsumerBuilder, KafkaError, KafkaOptions};
+use crate::{ConsumerBuilder, KafkaError, relay, transports};
 
 /// Adds Kafka to [`ActorSystem`]. A consumer or relay needs `quillon.dead-letters.store = persistent`.
 pub trait KafkaExt {
@@ -37,28 +32,6 @@ impl KafkaExt for ActorSystem {
         source: EventSource,
         transport: &str,
     ) -> Result<ProjectionHandle, KafkaError> {
-        crate::relay::start(self, name, source, settings(self, transport)?).await
+        relay::start(self, name, source, transports::settings(self, transport)?).await
     }
-}
-
-pub(crate) fn all_settings(system: &ActorSystem) -> Arc<KafkaSettings> {
-    system
-        .extension()
-        .unwrap_or_else(|| KafkaOptions::defaults().into())
-}
-
-/// The settings of a transport that this system is able to use.
-pub(crate) fn settings(system: &ActorSystem, name: &str) -> Result<Arc<Settings>, KafkaError> {
-    let settings = all_settings(system).find(name)?;
-    for (key, value) in [("brokers", &settings.brokers), ("topic", &settings.topic)] {
-        if value.is_empty() {
-            return Err(KafkaError::setting(name, key, "it is required"));
-        }
-    }
-    if system.dead_letters().store() != Store::Persistent {
-        return Err(KafkaError::Invalid(format!(
-            "the Kafka transport {name:?} has nowhere to park what fails; set `quillon.dead-letters.store = persistent`"
-        )));
-    }
-    Ok(settings.into())
 }

@@ -1,7 +1,7 @@
-//! Idempotency keys. A lane claims those of many records in one write, and records their ends in
-//! the background as fast as the store commits, so that no record waits for two commits of its own.
+//! Idempotency keys. A partition claims those of many records in one write, and records their
+//! outcomes in the background as fast as the store commits, so no record waits for two commits.
 //!
-//! A lane that waits for another's key holds none, so two lanes cannot wait for each other.
+//! A partition that waits for another's key holds none, so two cannot wait for each other.
 
 use std::mem::take;
 use std::time::Duration;
@@ -15,19 +15,19 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
-use super::feed::{Feed, Halted};
+use super::assignment::{Assignment, Halted};
 use super::routing::Route;
 use crate::record::Batch;
 
 type Key = Vec<u8>;
-/// A record's place in its batch, and a handler's among the handlers.
+/// A record's index in its batch, and a handler's among the handlers.
 type Step = (usize, usize);
 
 /// What a handler's keys begin with; none if it needs no keys.
 pub(super) type Scope = Option<[u8; 16]>;
 
 pub(super) fn scope(group: &str, handler: &str) -> Scope {
-    // No handler id has a slash.
+    // No handler id has a slash, so different pairs give different texts.
     Sha256::digest(format!("{handler}/{group}"))
         .first_chunk()
         .copied()
@@ -37,19 +37,19 @@ pub(super) fn scope(group: &str, handler: &str) -> Scope {
 fn key(scope: &[u8; 16], event_id: &str) -> Key {
     match event_id.len() {
         ..=100 => [scope, event_id.as_bytes()].concat(),
-        // No text has this byte.
+        // UTF-8 never has the byte 0xff, so a hashed id cannot equal a short one.
         _ => [&scope[..], &[0xff], &Sha256::digest(event_id)].concat(),
     }
 }
 
 /// The keys of a run of records that ends before `end`.
 pub(super) struct Claims<'a> {
-    feed: &'a Feed,
+    assignment: &'a Assignment,
     owner: Uuid,
     pub(super) end: usize,
     /// None if the run needs no keys.
     state: Option<Mutex<State>>,
-    news: Notify,
+    changed: Notify,
 }
 
 struct State {
@@ -61,7 +61,7 @@ struct State {
     /// When the leases were last asked for.
     leased_at: Instant,
     /// The store failed, or a key went to another member.
-    troubled: bool,
+    is_suspect: bool,
     closed: bool,
 }
 
@@ -69,19 +69,19 @@ impl<'a> Claims<'a> {
     /// Claims the keys of the record at `start`, waiting if need be, and of as many after it as
     /// are free. Handlers that have done a record are taken out of its route.
     pub(super) async fn take(
-        feed: &'a Feed,
+        assignment: &'a Assignment,
         owner: Uuid,
         scopes: &[Scope],
         (batch, routes): (&Batch, &mut [Route<'_>]),
         start: usize,
     ) -> Result<Self, Halted> {
-        let (shared, lease) = (&feed.shared, feed.shared.settings.key_lease);
+        let (shared, lease) = (&assignment.shared, assignment.shared.settings.key_lease);
         let mut claims = Self {
-            feed,
+            assignment,
             owner,
             end: routes.len(),
             state: None,
-            news: Notify::new(),
+            changed: Notify::new(),
         };
         let backoff = Backoff::exponential(Duration::from_millis(10), Duration::from_secs(1));
         let mut waits = 0_u32;
@@ -97,7 +97,7 @@ impl<'a> Claims<'a> {
                 leased_at = Instant::now();
                 shared.keys.claim(owner, keys.clone(), lease)
             };
-            let states = feed.insist(claim).await?;
+            let states = assignment.retry(claim).await?;
             if let Some(busy) = states.iter().position(|&state| state == KeyState::Busy) {
                 claims.end = steps[busy].0;
             }
@@ -121,13 +121,13 @@ impl<'a> Claims<'a> {
                     released,
                     progress: None,
                     leased_at,
-                    troubled: false,
+                    is_suspect: false,
                     closed: false,
                 };
                 claims.state = Some(state.into());
                 return Ok(claims);
             }
-            feed.pause(backoff.delay(waits)).await?;
+            assignment.pause(backoff.delay(waits)).await?;
             waits = waits.saturating_add(1);
         }
     }
@@ -147,19 +147,19 @@ impl<'a> Claims<'a> {
     /// Every record below `offset` is handled or parked.
     pub(super) fn advance(&self, offset: i64) {
         if self.state.is_none() {
-            self.feed.advance(offset);
+            self.assignment.advance(offset);
         }
         self.change(|state| state.progress = Some(offset));
     }
 
     /// Whether another record may be begun under these claims.
-    pub(super) fn are_sound(&self) -> bool {
-        let margin = self.feed.shared.settings.key_lease * 2 / 3;
+    pub(super) fn are_valid(&self) -> bool {
+        let margin = self.assignment.shared.settings.key_lease * 2 / 3;
         let state = self.state.as_ref().map(Mutex::lock);
-        state.is_none_or(|state| !state.troubled && state.leased_at.elapsed() < margin)
+        state.is_none_or(|state| !state.is_suspect && state.leased_at.elapsed() < margin)
     }
 
-    /// Gives up the keys that were not used, and ends [`keep`](Self::keep).
+    /// Gives up the keys that were not used, and ends [`maintain`](Self::maintain).
     pub(super) fn close(&self) {
         self.change(|state| {
             state.released.extend(take(&mut state.held).into_values());
@@ -170,30 +170,29 @@ impl<'a> Claims<'a> {
     fn change(&self, change: impl FnOnce(&mut State)) {
         if let Some(state) = &self.state {
             change(&mut state.lock());
-            self.news.notify_one();
+            self.changed.notify_one();
         }
     }
 
-    /// Writes down what has ended and renews the rest, until all is closed and written.
-    pub(super) async fn keep(&self) -> Result<(), Halted> {
+    /// Writes down what has ended and rechanged the rest, until all is closed and written.
+    pub(super) async fn maintain(&self) -> Result<(), Halted> {
         let Some(state) = &self.state else {
             return Ok(());
         };
-        let (shared, lease) = (&self.feed.shared, self.feed.shared.settings.key_lease);
+        let (shared, lease) = (
+            &self.assignment.shared,
+            self.assignment.shared.settings.key_lease,
+        );
         let mut renewal = state.lock().leased_at + lease / 3;
         loop {
-            let _ = timeout_at(renewal, self.news.notified()).await;
+            let _ = timeout_at(renewal, self.changed.notified()).await;
             let (done, released, progress, closed) = {
                 let state = &mut *state.lock();
-                (
-                    take(&mut state.done),
-                    take(&mut state.released),
-                    state.progress.take(),
-                    state.closed,
-                )
+                let (done, released) = (take(&mut state.done), take(&mut state.released));
+                (done, released, state.progress.take(), state.closed)
             };
             self.write(done, released).await?;
-            progress.inspect(|&offset| self.feed.advance(offset));
+            progress.inspect(|&offset| self.assignment.advance(offset));
             if closed {
                 return Ok(());
             }
@@ -203,7 +202,7 @@ impl<'a> Claims<'a> {
                 let states = shared.keys.claim(self.owner, held, lease).await;
                 match states.is_ok_and(|all| all.iter().all(|&it| it == KeyState::Claimed)) {
                     true => state.lock().leased_at = now,
-                    false => state.lock().troubled = true,
+                    false => state.lock().is_suspect = true,
                 }
                 renewal = now + lease / 3;
             }
@@ -214,24 +213,19 @@ impl<'a> Claims<'a> {
         if done.is_empty() && released.is_empty() {
             return Ok(());
         }
-        let shared = &self.feed.shared;
+        let shared = &self.assignment.shared;
+        let (keys, ttl) = (&shared.keys, shared.settings.key_ttl);
         let settle = || async {
-            let settled = shared.keys.settle(
-                self.owner,
-                done.clone(),
-                released.clone(),
-                shared.settings.key_ttl,
-            );
-            settled
-                .await
-                .inspect_err(|_| self.change(|state| state.troubled = true))
+            let settled = keys.settle(self.owner, done.clone(), released.clone(), ttl);
+            let suspect = |_: &_| self.change(|state| state.is_suspect = true);
+            settled.await.inspect_err(suspect)
         };
-        self.feed.insist(settle).await
+        self.assignment.retry(settle).await
     }
 }
 
-/// The keys from `start` on, and where they end: before an event's second record, which must
-/// learn how the first went.
+/// The keys of the records from `start` on, and the index at which they end. They end before a
+/// second record of one event, since whether that runs depends on the outcome of the first.
 fn wanted(
     scopes: &[Scope],
     batch: &Batch,

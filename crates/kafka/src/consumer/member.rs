@@ -12,32 +12,33 @@ use rdkafka::error::{KafkaError as ClientError, KafkaResult, RDKafkaErrorCode as
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use tokio::task::JoinHandle;
 
-use super::feed::Feed;
-use super::queue::Turns;
-use super::{Shared, lane};
+use super::assignment::Assignment;
+use super::partition;
+use super::queue::{self, Queue};
+use super::shared::Shared;
 use crate::KafkaError;
 use crate::client::{Log, consumer_config};
 
 const TICK: Duration = Duration::from_millis(50);
 
-type Place = (String, i32);
+type TopicPartition = (String, i32);
 
 pub(super) struct Member(Arc<BaseConsumer<Group>>);
 
 /// What librdkafka calls back, on the member's thread.
-pub(super) struct Group {
+struct Group {
     shared: Arc<Shared>,
     log: Log,
-    pub(super) turns: Turns,
+    batch_lock: Arc<Mutex<()>>,
     consumer: OnceLock<Weak<BaseConsumer<Group>>>,
-    /// A revoked lane stays until it has ended, so that the next one of its partition can wait for it.
-    lanes: Mutex<HashMap<Place, Lane>>,
+    /// A revoked partition's task stays here, so that its next task can wait for it to end.
+    tasks: Mutex<HashMap<TopicPartition, PartitionTask>>,
 }
 
-struct Lane {
+struct PartitionTask {
     /// None once it is revoked.
-    feed: Option<Arc<Feed>>,
-    task: JoinHandle<()>,
+    assignment: Option<Arc<Assignment>>,
+    handle: JoinHandle<()>,
 }
 
 impl Member {
@@ -46,9 +47,9 @@ impl Member {
         let group = Group {
             shared,
             log: Log::new(&settings),
-            turns: Turns::default(),
+            batch_lock: Arc::default(),
             consumer: OnceLock::new(),
-            lanes: Mutex::default(),
+            tasks: Mutex::default(),
         };
         let consumer = consumer_config(&settings).create_with_context(group);
         let consumer: Arc<BaseConsumer<Group>> =
@@ -79,7 +80,11 @@ impl Member {
         let (consumer, group) = (&self.0, self.0.context());
         let (shared, settings) = (&group.shared, &group.shared.settings);
         while !shared.halt.is_cancelled()
-            || !group.lanes.lock().values().all(|it| it.task.is_finished())
+            || !group
+                .tasks
+                .lock()
+                .values()
+                .all(|it| it.handle.is_finished())
         {
             match consumer.poll(TICK) {
                 None => {}
@@ -87,18 +92,16 @@ impl Member {
                     settings.broker_error("got a record outside its partition's queue".into()),
                 ),
                 Some(Err(error)) => shared
-                    .judge(&error)
+                    .check_error(&error)
                     .unwrap_or_else(|error| shared.fail(error)),
             }
             group.store_progress(consumer);
         }
         group.store_progress(consumer);
-        // The feeds hold the consumer, which leaves the group when it is dropped.
-        let lanes = std::mem::take(&mut *group.lanes.lock());
-        lanes
-            .values()
-            .flat_map(|it| &it.feed)
-            .for_each(|feed| feed.close());
+        // The assignments hold the consumer, which leaves the group when it is dropped.
+        let tasks = std::mem::take(&mut *group.tasks.lock());
+        let open = tasks.values().flat_map(|it| &it.assignment);
+        open.for_each(|it| it.close());
         let committed = match consumer.commit_consumer_state(CommitMode::Sync) {
             Err(error) if error.rdkafka_error_code() != Some(Code::NoOffset) => Err(settings
                 .broker_error(format!(
@@ -111,67 +114,54 @@ impl Member {
 }
 
 impl Group {
-    fn assign(&self, places: impl Iterator<Item = Place>) {
+    fn assign(&self, ids: Vec<TopicPartition>) {
         let Some(consumer) = self.consumer.get().and_then(Weak::upgrade) else {
             return;
         };
-        let mut lanes = self.lanes.lock();
-        for place in places {
+        let mut tasks = self.tasks.lock();
+        for id in ids {
             // Without a queue its records come to the thread's poll, which fails the consumer.
-            let Some(feed) = Feed::new(self.shared.clone(), &consumer, &place.0, place.1) else {
+            let Some(queue) = Queue::split(&consumer, &id.0, id.1) else {
                 continue;
             };
-            let feed = Arc::new(feed);
-            let earlier = lanes.remove(&place).map(|lane| lane.task);
-            let task = self
-                .shared
-                .system
-                .runtime()
-                .spawn(lane::run(feed.clone(), earlier));
-            lanes.insert(
-                place,
-                Lane {
-                    feed: Some(feed),
-                    task,
-                },
-            );
+            let assignment = Arc::new(Assignment::new(self.shared.clone(), &id.0, id.1, queue));
+            let earlier = tasks.remove(&id).map(|it| it.handle);
+            let runtime = self.shared.system.runtime();
+            let handle = runtime.spawn(partition::run(assignment.clone(), earlier));
+            let assignment = Some(assignment);
+            tasks.insert(id, PartitionTask { assignment, handle });
         }
     }
 
     /// librdkafka commits what is stored before it lets the partitions go.
-    fn revoke(&self, consumer: &BaseConsumer<Self>, places: &[Place]) {
-        let mut lanes = self.lanes.lock();
-        let mut revoked = Vec::from_iter(
-            lanes
-                .iter_mut()
-                .filter(|it| places.contains(it.0))
-                .map(|it| it.1),
-        );
-        let feeds = Vec::from_iter(revoked.iter_mut().filter_map(|lane| lane.feed.take()));
-        feeds.iter().for_each(|feed| feed.close());
+    fn revoke(&self, consumer: &BaseConsumer<Self>, ids: &[TopicPartition]) {
+        let mut tasks = self.tasks.lock();
+        let revoked = tasks.iter_mut().filter(|it| ids.contains(it.0));
+        let mut revoked = Vec::from_iter(revoked.map(|it| it.1));
+        let closed = Vec::from_iter(revoked.iter_mut().filter_map(|it| it.assignment.take()));
+        closed.iter().for_each(|it| it.close());
         let deadline = Instant::now() + self.shared.settings.revoke_timeout;
-        while !revoked.iter().all(|lane| lane.task.is_finished()) && Instant::now() < deadline {
+        while !revoked.iter().all(|it| it.handle.is_finished()) && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(2));
         }
-        self.store(consumer, feeds.iter());
+        self.store(consumer, closed.iter());
     }
 
     fn store_progress(&self, consumer: &BaseConsumer<Self>) {
-        self.store(
-            consumer,
-            self.lanes.lock().values().flat_map(|lane| &lane.feed),
-        );
+        let tasks = self.tasks.lock();
+        self.store(consumer, tasks.values().flat_map(|it| &it.assignment));
     }
 
-    fn store<'a>(&self, consumer: &BaseConsumer<Self>, feeds: impl Iterator<Item = &'a Arc<Feed>>) {
+    fn store<'a>(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        all: impl Iterator<Item = &'a Arc<Assignment>>,
+    ) {
         let mut offsets = TopicPartitionList::new();
-        for feed in feeds {
-            if let Some(offset) = feed.take_progress() {
-                let _ = offsets.add_partition_offset(
-                    &feed.topic,
-                    feed.partition,
-                    Offset::Offset(offset),
-                );
+        for assignment in all {
+            if let Some(offset) = assignment.take_progress().map(Offset::Offset) {
+                let _ =
+                    offsets.add_partition_offset(&assignment.topic, assignment.partition, offset);
             }
         }
         if offsets.count() > 0 {
@@ -181,28 +171,25 @@ impl Group {
 }
 
 impl ConsumerContext for Group {
-    /// Before, because a queue that is split off after fetching has begun would miss records.
+    /// This acts before the rebalance, since a queue that is split off after fetching has begun would miss records.
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
-        let places = |list: &TopicPartitionList| {
-            Vec::from_iter(
-                list.elements()
-                    .iter()
-                    .map(|it| (it.topic().to_owned(), it.partition())),
-            )
+        let ids = |list: &TopicPartitionList| {
+            let elements = list.elements().into_iter();
+            Vec::from_iter(elements.map(|it| (it.topic().to_owned(), it.partition())))
         };
         let transport = &self.shared.settings.name;
         match rebalance {
             Rebalance::Assign(list) => {
-                tracing::info!(transport, partitions = ?places(list), "partitions are assigned");
-                self.assign(places(list).into_iter());
+                tracing::info!(transport, partitions = ?ids(list), "partitions are assigned");
+                self.assign(ids(list));
             }
             Rebalance::Revoke(list) => {
-                tracing::info!(transport, partitions = ?places(list), "partitions are revoked");
-                self.revoke(consumer, &places(list));
+                tracing::info!(transport, partitions = ?ids(list), "partitions are revoked");
+                self.revoke(consumer, &ids(list));
             }
             Rebalance::Error(_) => {
-                let places = Vec::from_iter(self.lanes.lock().keys().cloned());
-                self.revoke(consumer, &places);
+                let ids = Vec::from_iter(self.tasks.lock().keys().cloned());
+                self.revoke(consumer, &ids);
             }
         }
     }
@@ -214,6 +201,12 @@ impl ConsumerContext for Group {
             let transport = &self.shared.settings.name;
             tracing::warn!(transport, %error, "offsets were not committed, so some messages may come again");
         }
+    }
+}
+
+impl queue::Context for Group {
+    fn batch_lock(&self) -> Arc<Mutex<()>> {
+        self.batch_lock.clone()
     }
 }
 

@@ -4,15 +4,15 @@ use jiff::Timestamp;
 use quillon_core::{ActorError, Encoded, Reason};
 use quillon_deadletters::{Header, Parked, Source};
 
-use super::Shared;
-use super::feed::{Feed, Halted};
-use super::ticket::Letter;
+use super::assignment::{Assignment, Halted};
+use super::replay_header::Letter;
+use super::shared::Shared;
 use crate::Record;
 use crate::client::Outbound;
 use crate::record::header;
 
-/// The reason for one letter.
-pub(super) struct Verdict {
+/// Why a record failed for good with one handler. Each becomes a letter.
+pub(super) struct Cause {
     /// None if the record reached no handler.
     pub(super) handler: Option<usize>,
     pub(super) reason: Reason,
@@ -30,7 +30,7 @@ enum NoHandler {
     UnknownType(String),
 }
 
-impl Verdict {
+impl Cause {
     pub(super) fn unknown(record: Record<'_>) -> Self {
         let error = match record.event_type() {
             name if name.is_empty() => NoHandler::Untyped,
@@ -51,14 +51,14 @@ impl Verdict {
 
 /// `Ok` means that the offset may pass the record. `replayed` are the letters that it is a replay of.
 pub(super) async fn park(
-    feed: &Feed,
+    assignment: &Assignment,
     record: Record<'_>,
     replayed: &[Letter],
-    verdicts: &[Verdict],
+    causes: &[Cause],
 ) -> Result<(), Halted> {
-    let shared = &*feed.shared;
-    for verdict in verdicts {
-        let (letter, handler) = (letter(shared, record, verdict), verdict.handler_id(shared));
+    let shared = &*assignment.shared;
+    for cause in causes {
+        let (letter, handler) = (letter(shared, record, cause), cause.handler_id(shared));
         let returning = replayed
             .iter()
             .filter(|it| handler.is_none_or(|id| it.is_for(id)));
@@ -67,16 +67,18 @@ pub(super) async fn park(
             letters.push(letter);
         }
         for letter in letters {
-            feed.insist(|| shared.queue.park(letter.clone())).await?;
+            assignment
+                .retry(|| shared.queue.park(letter.clone()))
+                .await?;
         }
     }
     if !shared.settings.dead_letter_topic.is_empty() {
-        futures::future::join_all(verdicts.iter().map(|it| copy(shared, record, it))).await;
+        futures::future::join_all(causes.iter().map(|it| copy(shared, record, it))).await;
     }
     Ok(())
 }
 
-fn letter(shared: &Shared, record: Record<'_>, verdict: &Verdict) -> Parked {
+fn letter(shared: &Shared, record: Record<'_>, cause: &Cause) -> Parked {
     let header = |(name, value): (&str, Option<&[u8]>)| Header {
         name: name.into(),
         value: value.map(Into::into),
@@ -84,22 +86,22 @@ fn letter(shared: &Shared, record: Record<'_>, verdict: &Verdict) -> Parked {
     let source = Source {
         position: record.position(),
         transport: Some(shared.settings.name.clone()),
-        handler: verdict.handler_id(shared).map(Into::into),
+        handler: cause.handler_id(shared).map(Into::into),
         event_id: Some(record.event_id().into()),
         key: record.key().map(Into::into),
         tombstone: record.payload().is_none(),
         headers: record.headers().map(header).collect(),
     };
-    let recipient = verdict
+    let recipient = cause
         .handler
         .map_or(&shared.path, |it| shared.parents[it].path());
     let payload = Encoded::raw(
         record.event_type().into_owned(),
         record.payload().unwrap_or_default(),
     );
-    let letter = Parked::new(recipient, verdict.reason, payload, source)
-        .error(verdict.error.type_name(), &verdict.error)
-        .attempts(verdict.attempts);
+    let letter = Parked::new(recipient, cause.reason, payload, source)
+        .error(cause.error.type_name(), &cause.error)
+        .attempts(cause.attempts);
     // W3C Trace Context: version, trace id, parent id, flags.
     let parent = record
         .parse_header::<String>("traceparent")
@@ -111,12 +113,12 @@ fn letter(shared: &Shared, record: Record<'_>, verdict: &Verdict) -> Parked {
 }
 
 /// The error's text stays out of the headers, since no sanitizer has seen it.
-async fn copy(shared: &Shared, record: Record<'_>, verdict: &Verdict) {
+async fn copy(shared: &Shared, record: Record<'_>, cause: &Cause) {
     let (at, position) = (Timestamp::now().to_string(), record.position());
-    let handler = verdict.handler_id(shared).unwrap_or_default();
+    let handler = cause.handler_id(shared).unwrap_or_default();
     let values = [
-        verdict.reason.as_str(),
-        verdict.error.type_name(),
+        cause.reason.as_str(),
+        cause.error.type_name(),
         &at,
         handler,
         &position,

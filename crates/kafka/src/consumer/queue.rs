@@ -13,53 +13,57 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rdkafka::bindings as c;
-use rdkafka::consumer::base_consumer::PartitionQueue;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError as ClientError, RDKafkaErrorCode as Code};
-
-use super::member::Group;
+use tokio::sync::Notify;
 
 /// The most that one call takes.
 pub(super) const CHUNK: usize = 128;
 
-/// librdkafka allows a consumer one batch call at a time.
-#[derive(Default)]
-pub(super) struct Turns(Mutex<()>);
+/// librdkafka allows a consumer one batch call at a time, so all its queues must share this lock.
+pub(super) trait Context: ConsumerContext + 'static {
+    fn batch_lock(&self) -> Arc<Mutex<()>>;
+}
 
 pub(super) struct Queue {
     handle: NonNull<c::rd_kafka_queue_t>,
-    /// Another handle to the same queue. It keeps the consumer alive, and outlives ours.
-    _split: PartitionQueue<Group>,
-    consumer: Arc<BaseConsumer<Group>>,
+    /// Notified when the queue stops being empty.
+    pub(super) filled: Arc<Notify>,
+    batch_lock: Arc<Mutex<()>>,
+    /// `rdkafka`'s handle to the same queue, and then the consumer, which must outlive both handles.
+    _owners: Box<dyn Send>,
 }
 
 // SAFETY: librdkafka's queues may be used from any thread.
 unsafe impl Send for Queue {}
 
 impl Queue {
-    /// Splits the partition off the consumer's own queue. `filled` is called when it stops being empty.
+    /// Splits the partition off the consumer's own queue.
     pub(super) fn split(
-        consumer: &Arc<BaseConsumer<Group>>,
-        (topic, partition): (&str, i32),
-        filled: impl Fn() + Send + Sync + 'static,
+        consumer: &Arc<BaseConsumer<impl Context>>,
+        topic: &str,
+        partition: i32,
     ) -> Option<Self> {
         let mut split = consumer.split_partition_queue(topic, partition)?;
-        split.set_nonempty_callback(filled);
+        let filled = Arc::new(Notify::new());
+        let notify = filled.clone();
+        split.set_nonempty_callback(move || notify.notify_one());
         let (client, topic) = (consumer.client().native_ptr(), CString::new(topic).ok()?);
         // SAFETY: the client is alive, and the name ends in a NUL.
         let handle = unsafe { c::rd_kafka_queue_get_partition(client, topic.as_ptr(), partition) };
         Some(Self {
             handle: NonNull::new(handle)?,
-            _split: split,
-            consumer: consumer.clone(),
+            filled,
+            batch_lock: consumer.context().batch_lock(),
+            _owners: Box::new((split, consumer.clone())),
         })
     }
 
     /// Up to [`CHUNK`] of the records and errors that wait, in order.
     pub(super) fn take(&self) -> Vec<Item<'_>> {
         let mut taken = [ptr::null_mut(); CHUNK];
-        let _turn = self.consumer.context().turns.0.lock();
-        // SAFETY: the handle is alive, there is room for `CHUNK`, and it is our turn.
+        let _only_call = self.batch_lock.lock();
+        // SAFETY: the handle is alive, there is room for `CHUNK`, and we hold the batch lock.
         let count = unsafe {
             c::rd_kafka_consume_batch_queue(self.handle.as_ptr(), 0, taken.as_mut_ptr(), CHUNK)
         };
@@ -100,7 +104,7 @@ impl Item<'_> {
     }
 
     /// Its offset, and its time in milliseconds.
-    pub(super) fn place(&self) -> (i64, Option<i64>) {
+    pub(super) fn offset_time(&self) -> (i64, Option<i64>) {
         const NONE: c::rd_kafka_timestamp_type_t =
             c::rd_kafka_timestamp_type_t::RD_KAFKA_TIMESTAMP_NOT_AVAILABLE;
         let mut kind = NONE;

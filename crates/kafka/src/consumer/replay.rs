@@ -1,4 +1,4 @@
-//! How parked letters go back to the topic. The queue keeps the rules; this only sends.
+//! How parked letters go back to the topic. The dead-letter queue decides; this only sends.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use futures::future::join_all;
 use quillon_deadletters::store::async_trait;
 use quillon_deadletters::{Entry, Outgoing, Source, Transport, TransportError};
 
+use super::replay_header::Letter;
 use super::routing::Routing;
-use super::ticket::Letter;
 use crate::client::{Outbound, Producer};
 use crate::options::Settings;
 use crate::record::{Batch, header, partition_in};
@@ -72,7 +72,7 @@ impl Replayer {
             count: it.replay.count,
             claim: it.replay.claim,
         };
-        let ticket = self.routing.signer.sign(
+        let signed = self.routing.signer.sign(
             name,
             &settings.group,
             letters.iter().map(letter).collect(),
@@ -86,7 +86,7 @@ impl Replayer {
         let own = record.headers().filter(|it| it.0 != header::REPLAY_COUNT);
         let added = [
             (header::REPLAY_COUNT, Some(count.as_bytes())),
-            (name, Some(&ticket)),
+            (name, Some(&signed)),
         ];
         let topic = if settings.replay_topic.is_empty() {
             &settings.topic
@@ -109,8 +109,8 @@ impl Transport for Replayer {
     fn check(&self, entry: &Entry, payload: &[u8], all_handlers: bool) -> Result<(), String> {
         let batch = self.rebuild(entry, payload);
         let (record, failed) = (batch.get(0), source_of(entry).handler.as_ref());
-        let places = self.routing.of_type(record).unwrap_or_default().iter();
-        let mut handlers = Vec::from_iter(places.map(|&place| &self.routing.handlers[place]));
+        let indices = self.routing.of_type(record).unwrap_or_default().iter();
+        let mut handlers = Vec::from_iter(indices.map(|&index| &self.routing.handlers[index]));
         let event_type = record.event_type();
         if handlers.is_empty() {
             return Err(format!("no handler takes the type {event_type:?}"));

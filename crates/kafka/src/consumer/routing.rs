@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::host::Registered;
-use super::ticket::{Letter, Signer, Ticket};
+use super::actors::Registered;
+use super::replay_header::{Letter, ReplayHeader, Signer};
 use crate::options::{Settings, name_problem};
 use crate::record::header;
 use crate::{KafkaError, Record};
@@ -14,7 +14,7 @@ use crate::{KafkaError, Record};
 pub(super) struct Routing {
     settings: Arc<Settings>,
     pub(super) handlers: Vec<Registered>,
-    /// Places in `handlers`. An ignored type has none.
+    /// Indices into `handlers`. An ignored type has none.
     by_type: HashMap<Vec<u8>, Vec<usize>>,
     pub(super) signer: Signer,
 }
@@ -45,16 +45,11 @@ impl Routing {
             ));
         }
         let mut by_type = HashMap::<_, Vec<_>>::new();
-        for (
-            place,
-            Registered {
-                id, event_types, ..
-            },
-        ) in handlers.iter().enumerate()
-        {
+        for (index, handler) in handlers.iter().enumerate() {
+            let (id, event_types) = (&handler.id, &handler.event_types);
             if let Some(problem) = name_problem(id) {
                 return Err(refuse(format!("the handler id {problem}")));
-            } else if handlers[..place].iter().any(|earlier| earlier.id == *id) {
+            } else if handlers[..index].iter().any(|earlier| earlier.id == *id) {
                 return Err(refuse(format!(
                     "two handlers have the id {id:?}; give each its own"
                 )));
@@ -69,17 +64,13 @@ impl Routing {
                         "the handler {id:?} takes {name:?}, which is in `ignore-types`"
                     )));
                 }
-                let places = by_type.entry(name.clone().into()).or_default();
-                places.push(place);
-                places.dedup();
+                let indices = by_type.entry(name.clone().into()).or_default();
+                indices.push(index);
+                indices.dedup();
             }
         }
-        by_type.extend(
-            settings
-                .ignore_types
-                .iter()
-                .map(|name| (name.clone().into(), Vec::new())),
-        );
+        let ignored = settings.ignore_types.iter();
+        by_type.extend(ignored.map(|name| (name.clone().into(), Vec::new())));
         Ok(Self {
             settings: settings.clone(),
             handlers,
@@ -99,16 +90,14 @@ impl Routing {
             unknown: known.is_none(),
             letters: Vec::new(),
         };
-        let is_ours = |ticket: &Ticket| ticket.group == self.settings.group;
-        match Ticket::read(record, header::TARGET) {
-            // Another group's secret is not known here.
+        let is_ours = |signed: &ReplayHeader| signed.group == self.settings.group;
+        match ReplayHeader::read(record, header::TARGET) {
+            // It is another group's replay. That cannot be verified, as its secret is not known here.
             Some(target) if !is_ours(&target) => return Route::default(),
             Some(target) if self.verify(header::TARGET, &target, record) => {
-                let is_target = |&place: &usize| {
-                    target
-                        .letters
-                        .iter()
-                        .any(|it| it.is_for(&self.handlers[place].id))
+                let is_target = |&index: &usize| {
+                    let id = &self.handlers[index].id;
+                    target.letters.iter().any(|it| it.is_for(id))
                 };
                 route.handlers.to_mut().retain(is_target);
                 // The member that replayed it may be of a build that has the handler.
@@ -116,17 +105,17 @@ impl Routing {
                 route.letters = target.letters;
             }
             _ => {
-                let ticket = Ticket::read(record, header::LETTERS).filter(is_ours);
-                if let Some(ticket) = ticket.filter(|it| self.verify(header::LETTERS, it, record)) {
-                    route.letters = ticket.letters;
+                let signed = ReplayHeader::read(record, header::LETTERS).filter(is_ours);
+                if let Some(signed) = signed.filter(|it| self.verify(header::LETTERS, it, record)) {
+                    route.letters = signed.letters;
                 }
             }
         }
         route
     }
 
-    fn verify(&self, header: &str, ticket: &Ticket, record: Record<'_>) -> bool {
-        let valid = self.signer.verify(header, ticket, record);
+    fn verify(&self, header: &str, signed: &ReplayHeader, record: Record<'_>) -> bool {
+        let valid = self.signer.verify(header, signed, record);
         if !valid {
             let (transport, position) = (&self.settings.name, record.position());
             tracing::warn!(

@@ -60,6 +60,13 @@ impl Properties {
         })
     }
 
+    /// Why librdkafka refuses them, if it does.
+    #[cfg(feature = "client")]
+    pub(super) fn refused(&self) -> Option<String> {
+        let native = rdkafka::ClientConfig::from_iter(self.0.clone()).create_native_config();
+        native.err().map(crate::error::config_problem)
+    }
+
     /// HOCON reads `sasl.username` without quotes as a block within a block.
     fn flatten(&mut self, prefix: &str, block: Map<String, Value>) -> Result<(), String> {
         for (key, value) in block {

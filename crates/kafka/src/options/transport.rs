@@ -128,7 +128,9 @@ impl Settings {
             return refuse("properties", problem);
         }
         #[cfg(feature = "client")]
-        crate::client::check_properties(self).or_else(|problem| refuse("properties", problem))?;
+        if let Some(problem) = self.properties.refused() {
+            return refuse("properties", problem);
+        }
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use crate::Record;
 
 /// The value of a target or letters header, as JSON.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Ticket {
+pub(super) struct ReplayHeader {
     pub(super) group: String,
     pub(super) letters: Vec<Letter>,
     signature: String,
@@ -40,7 +40,7 @@ impl Letter {
     }
 }
 
-impl Ticket {
+impl ReplayHeader {
     /// Not verified.
     pub(super) fn read(record: Record<'_>, header: &str) -> Option<Self> {
         serde_json::from_slice(record.header(header)?).ok()
@@ -62,32 +62,32 @@ impl Signer {
         letters: Vec<Letter>,
         record: Record<'_>,
     ) -> Vec<u8> {
-        let mut ticket = Ticket {
+        let mut signed = ReplayHeader {
             group: group.into(),
             letters,
             signature: String::new(),
         };
-        let signature = self.digest(header, &ticket, record).finalize().into_bytes();
-        ticket.signature = BASE64_STANDARD.encode(signature);
-        serde_json::to_vec(&ticket).expect("it has only string keys")
+        let signature = self.digest(header, &signed, record).finalize().into_bytes();
+        signed.signature = BASE64_STANDARD.encode(signature);
+        serde_json::to_vec(&signed).expect("it has only string keys")
     }
 
-    pub(super) fn verify(&self, header: &str, ticket: &Ticket, record: Record<'_>) -> bool {
+    pub(super) fn verify(&self, header: &str, signed: &ReplayHeader, record: Record<'_>) -> bool {
         let signature = BASE64_STANDARD
-            .decode(&ticket.signature)
+            .decode(&signed.signature)
             .unwrap_or_default();
-        self.digest(header, ticket, record)
+        self.digest(header, signed, record)
             .verify_slice(&signature)
             .is_ok()
     }
 
     /// Each part goes in with its length, so that no two lists of parts read the same.
-    fn digest(&self, header: &str, ticket: &Ticket, record: Record<'_>) -> Hmac<Sha256> {
-        let letters = serde_json::to_vec(&ticket.letters).expect("it has only string keys");
+    fn digest(&self, header: &str, signed: &ReplayHeader, record: Record<'_>) -> Hmac<Sha256> {
+        let letters = serde_json::to_vec(&signed.letters).expect("it has only string keys");
         let (mut mac, id) = (self.0.clone(), record.event_id());
         let parts = [
             header.as_bytes(),
-            ticket.group.as_bytes(),
+            signed.group.as_bytes(),
             &letters,
             record.type_bytes(),
             id.as_bytes(),

@@ -17,7 +17,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::record::Batch;
 use crate::{FromRecord, Handler, KafkaError, Record};
 
-/// A job begins no record after this long, so that its lane can store progress and notice a halt.
+/// A job begins no record after this long, so that its partition can store progress and notice a halt.
 const SLICE: Duration = Duration::from_millis(1);
 /// While records take less than this each, the clock is read only once in a run of them.
 const QUICK: Duration = Duration::from_micros(1);
@@ -49,7 +49,7 @@ impl Registered {
             decodes: |record| decode::<H::Event>(record).map(drop),
             spawn: Arc::new(move |ctx, name| {
                 let factory = factory.clone();
-                ctx.spawn(name, move || Host(factory()))
+                ctx.spawn(name, move || HandlerActor(factory()))
             }),
         }
     }
@@ -85,7 +85,7 @@ pub(super) enum Failure {
 }
 
 pub(super) async fn run(
-    host: &ActorRef<Job>,
+    actor: &ActorRef<Job>,
     batch: &Arc<Batch>,
     records: Range<usize>,
 ) -> Result<Progress, KafkaError> {
@@ -94,20 +94,20 @@ pub(super) async fn run(
         records,
         reply,
     };
-    host.ask(job).timeout(Duration::MAX).await.map_err(stopped)
+    actor.ask(job).timeout(Duration::MAX).await.map_err(stopped)
 }
 
 fn stopped(error: impl ToString) -> KafkaError {
     KafkaError::HandlerStopped(error.to_string())
 }
 
-struct Host<H>(H);
+struct HandlerActor<H>(H);
 
-impl<H: Handler> Actor for Host<H> {
+impl<H: Handler> Actor for HandlerActor<H> {
     type Message = Job;
 
     async fn handle(&mut self, job: Job, ctx: &mut Context<Self>) -> ActorResult {
-        let (began, mut handled, mut look_at) = (Instant::now(), 0, 1);
+        let (began, mut handled, mut check_at) = (Instant::now(), 0, 1);
         let work = AssertUnwindSafe(async {
             for record in job.records.map(|index| job.batch.get(index)) {
                 let event = decode(record).map_err(Failure::Undecodable)?;
@@ -116,11 +116,11 @@ impl<H: Handler> Actor for Host<H> {
                     .await
                     .map_err(Failure::Handler)?;
                 handled += 1;
-                if handled == look_at {
+                if handled == check_at {
                     match began.elapsed() {
                         spent if spent > SLICE => break,
-                        spent if spent < QUICK * handled as u32 => look_at += QUICK_RUN,
-                        _ => look_at += 1,
+                        spent if spent < QUICK * handled as u32 => check_at += QUICK_RUN,
+                        _ => check_at += 1,
                     }
                 }
             }
@@ -130,7 +130,7 @@ impl<H: Handler> Actor for Host<H> {
             Ok(result) => result.err(),
             Err(panic) => Some(Failure::Handler(ActorError::from_panic(panic))),
         };
-        // The lane answers for the record, so the job itself must not become a dead letter.
+        // The partition retries or parks the record, so the job itself must not become a dead letter.
         if let Some(Failure::Handler(error)) = &failure {
             ctx.fail(error.clone());
         }
@@ -139,7 +139,7 @@ impl<H: Handler> Actor for Host<H> {
     }
 }
 
-/// Something to do as a parent.
+/// A closure to run in a parent's context, such as one that spawns a child.
 pub(super) type Task = Box<dyn FnOnce(&mut Context<Parent>) + Send>;
 
 /// An actor that only has children. When it stops, so does the consumer.
@@ -162,16 +162,12 @@ impl Parent {
         name: &str,
         halt: &CancellationToken,
     ) -> Result<ActorRef<Task>, KafkaError> {
-        let root = system.spawn_once(
-            name,
-            Self {
-                _halt: halt.clone().drop_guard(),
-            },
-        )?;
-        system.runtime().spawn(
-            halt.clone()
-                .run_until_cancelled_owned(sweep(system.journal())),
-        );
+        let _halt = halt.clone().drop_guard();
+        let root = system.spawn_once(name, Self { _halt })?;
+        let sweep = halt
+            .clone()
+            .run_until_cancelled_owned(sweep(system.journal()));
+        system.runtime().spawn(sweep);
         Ok(root)
     }
 }
@@ -219,9 +215,6 @@ async fn within<T: Send + 'static>(
 ) -> Result<T, KafkaError> {
     let task =
         |reply: Reply<_>| Box::new(move |ctx: &mut Context<Parent>| reply.send(spawn(ctx))) as Task;
-    Ok(parent
-        .ask(task)
-        .timeout(Duration::MAX)
-        .await
-        .map_err(stopped)??)
+    let spawned = parent.ask(task).timeout(Duration::MAX).await;
+    Ok(spawned.map_err(stopped)??)
 }

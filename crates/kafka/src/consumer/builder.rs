@@ -1,0 +1,183 @@
+//! Starting a consumer, and stopping it.
+
+use std::sync::{Arc, OnceLock};
+
+use quillon_core::{ActorRef, ActorSystem, phase};
+use quillon_deadletters::DeadLettersExt;
+use quillon_persistence::PersistenceExt;
+use quillon_persistence::store::KeyStore;
+use tokio::sync::SetOnce;
+use tokio_util::sync::CancellationToken;
+
+use super::actors::{self, Job, Parent, Registered, Task};
+use super::member::Member;
+use super::replay::Replayer;
+use super::routing::Routing;
+use super::shared::Shared;
+use crate::client::Producer;
+use crate::{Handler, KafkaError, transports};
+
+/// Collects the handlers of one transport.
+///
+/// ```no_run
+/// # use quillon_core::*;
+/// # use quillon_kafka::*;
+/// # #[derive(Default)] struct Billing;
+/// # impl Handler for Billing {
+/// #     type Event = Raw;
+/// #     async fn handle(&mut self, _: Raw, _: Record<'_>) -> ActorResult { Ok(()) }
+/// # }
+/// # async fn run(system: ActorSystem) -> Result<(), KafkaError> {
+/// let consumer = system
+///     .kafka_consumer("orders")
+///     .handler("billing", &["OrderPlaced", "OrderRefunded"], Billing::default)
+///     .start()
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "a builder does nothing until `start`"]
+pub struct ConsumerBuilder {
+    system: ActorSystem,
+    transport: String,
+    handlers: Vec<Registered>,
+}
+
+impl ConsumerBuilder {
+    pub(crate) fn new(system: ActorSystem, transport: String) -> Self {
+        Self {
+            system,
+            transport,
+            handlers: Vec::new(),
+        }
+    }
+
+    /// Has a handler take the events of these types. Letters and idempotency keys are stored under
+    /// `id`, so keep it when the Rust type is renamed.
+    pub fn handler<H: Handler>(
+        mut self,
+        id: &str,
+        event_types: &[&str],
+        factory: impl Fn() -> H + Send + Sync + 'static,
+    ) -> Self {
+        self.handlers
+            .push(Registered::new(id, event_types, factory));
+        self
+    }
+
+    /// Checks the brokers, the topics and the journal, and joins the group. The consumer's actor is
+    /// `/user/kafka-<transport>`. Once it has terminated, the transport can be started again.
+    pub async fn start(self) -> Result<ConsumerHandle, KafkaError> {
+        let (system, transport, handlers) = (self.system, self.transport, self.handlers);
+        let settings = transports::settings(&system, &transport)?;
+        if settings.group.is_empty() {
+            let problem = "a consumer needs one";
+            return Err(KafkaError::setting(&transport, "group", problem));
+        }
+        let routing = Arc::new(Routing::new(&settings, handlers, secret(&system).await?)?);
+        let topics = vec![
+            ("topic", settings.topic.clone()),
+            ("replay-topic", settings.replay_topic.clone()),
+            ("dead-letter-topic", settings.dead_letter_topic.clone()),
+        ];
+        let producer = Producer::connect(&settings, topics).await?;
+
+        let (queue, halt) = (system.dead_letters(), CancellationToken::new());
+        queue.allow_unregistered::<Job>();
+        queue.allow_unregistered::<Task>();
+        let name = format!("kafka-{transport}");
+        let root = Parent::spawn_root(&system, &name, &halt)?;
+        let stop_actors = StopOnDrop(root.clone());
+        let handle = ConsumerHandle {
+            halt: halt.clone(),
+            end: Arc::default(),
+        };
+        let replayer = Replayer {
+            settings: settings.clone(),
+            routing: routing.clone(),
+            producer: producer.clone(),
+        };
+        let member = Member::new(Arc::new(Shared {
+            parents: actors::spawn_parents(&root, &routing.handlers, &halt).await?,
+            path: root.path().clone(),
+            keys: system.journal(),
+            system: system.clone(),
+            queue: queue.clone(),
+            failure: OnceLock::new(),
+            settings,
+            routing,
+            producer,
+            halt,
+        }))?;
+        // The actor's name was free, so a transport of this name can only be an ended consumer's.
+        queue.unregister_transport(&transport);
+        queue
+            .register_transport(transport, Arc::new(replayer))
+            .map_err(|error| KafkaError::Invalid(error.to_string()))?;
+
+        let (end, runtime) = (handle.end.clone(), system.runtime().clone());
+        member.start(move |result| {
+            drop(stop_actors);
+            runtime.spawn(async move {
+                root.terminated().await;
+                end.set(result)
+            });
+        })?;
+        let unless_added = handle.halt.clone().drop_guard();
+        let shutdown = system.coordinated_shutdown();
+        let (first, second) = (handle.clone(), handle.clone());
+        shutdown.add_task(phase::SERVICE_UNBIND, &name, |_| async move {
+            first.stop();
+            Ok(())
+        })?;
+        shutdown.add_task(phase::SERVICE_REQUESTS_DONE, &name, |_| async move {
+            second.stop();
+            Ok(second.terminated().await?)
+        })?;
+        unless_added.disarm();
+        Ok(handle)
+    }
+}
+
+/// Takes the actors down when the member ends, or when the start fails or is dropped.
+struct StopOnDrop(ActorRef<Task>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
+
+/// What replays are signed with.
+async fn secret(system: &ActorSystem) -> Result<Vec<u8>, KafkaError> {
+    let (journal, given) = (system.journal(), transports::all_settings(system).secret());
+    let unavailable = |error: &dyn ToString| KafkaError::Journal(error.to_string());
+    if let Some(secret) = given {
+        // This call only checks that the database opens, and can store idempotency keys.
+        journal.sweep().await.map_err(|it| unavailable(&it))?;
+        return Ok(secret);
+    }
+    let mut fresh = vec![0; 32];
+    getrandom::fill(&mut fresh)
+        .map_err(|error| KafkaError::Invalid(format!("cannot make a replay secret: {error}")))?;
+    let stored = journal.secret("kafka-replay", fresh).await;
+    stored.map_err(|it| unavailable(&it))
+}
+
+/// A running consumer. Dropping this does not stop it; the system's shutdown does.
+#[derive(Clone, Debug)]
+pub struct ConsumerHandle {
+    halt: CancellationToken,
+    end: Arc<SetOnce<Result<(), KafkaError>>>,
+}
+
+impl ConsumerHandle {
+    /// Has it take no more messages, finish those that it has begun, commit and leave the group.
+    pub fn stop(&self) {
+        self.halt.cancel();
+    }
+
+    /// Waits until it has stopped, and gives the failure that stopped it or its last commit. Cancel safe.
+    pub async fn terminated(&self) -> Result<(), KafkaError> {
+        self.end.wait().await.clone()
+    }
+}
