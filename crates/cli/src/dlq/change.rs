@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 use quillon::admin::wire::{BulkReplay, Interface, Line, ReplayRequest};
 use quillon::dead_letters::{self, ReplaySummary, Selection};
 
-use super::desk::Desk;
+use super::client::QueueClient;
 use super::filters::Filters;
 use super::show::missing;
 use crate::Result;
@@ -61,13 +61,13 @@ fn rate(text: &str) -> std::result::Result<f64, &'static str> {
         .ok_or("write a number, such as 500 or 0.5")
 }
 
-fn select(desk: &Desk, filters: &Filters) -> Result<Selection> {
+fn select(queue: &QueueClient, filters: &Filters) -> Result<Selection> {
     let limit = filters.limit_or_default();
-    let selection = desk.select(filters.up_to(limit)?)?;
+    let selection = queue.select(filters.up_to(limit)?)?;
     match (filters.id, selection.count()) {
         (Some(id), 0) => return Err(missing(id).into()),
         (None, count) if limit == Some(count as usize) => {
-            let all = desk.count(filters.unlimited()?)?;
+            let all = queue.count(filters.unlimited()?)?;
             if all > count {
                 let (end, all) = (filters.end(), letters(all));
                 eprintln!(
@@ -82,8 +82,8 @@ fn select(desk: &Desk, filters: &Filters) -> Result<Selection> {
 }
 
 impl Replay {
-    pub(super) fn run(self, desk: &Desk, out: &mut Output) -> Result {
-        let Desk::Running(client) = desk else {
+    pub(super) fn run(self, queue: &QueueClient, out: &mut Output) -> Result {
+        let QueueClient::Running(client) = queue else {
             return Err(
                 "a replay needs the running system, not its database; start it with \
                         `quillon.admin.listen` set, or pass --url"
@@ -91,7 +91,7 @@ impl Replay {
             );
         };
         let options = self.options()?;
-        let selection = select(desk, &self.filters)?;
+        let selection = select(queue, &self.filters)?;
         if selection.count() > 0 && !self.force && !self.dry_run {
             let to = options
                 .to
@@ -209,14 +209,14 @@ fn flag_for(replay: &dead_letters::Replay) -> &'static str {
 }
 
 impl Purge {
-    pub(super) fn run(self, desk: &Desk, out: &mut Output) -> Result {
-        let selection = select(desk, &self.filters)?;
+    pub(super) fn run(self, queue: &QueueClient, out: &mut Output) -> Result {
+        let selection = select(queue, &self.filters)?;
         let selected = selection.count();
         if selected > 0 && !self.force {
             confirm(&format!("Purge {} for good?", letters(selected)))?;
         }
         let bar = progress_bar(selected);
-        let purged = desk.purge(selection, |purged| bar.set_position(purged))?;
+        let purged = queue.purge(selection, |purged| bar.set_position(purged))?;
         bar.finish_and_clear();
         if out.json {
             return out.value(&Line::Purged(purged));

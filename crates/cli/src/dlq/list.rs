@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use indicatif::{HumanCount, ProgressBar};
 use quillon::dead_letters::{Entry, EntryPayload, Status};
 
-use super::desk::Desk;
+use super::client::QueueClient;
 use super::filters::Filters;
 use super::show::payload_text;
 use crate::Result;
@@ -23,11 +23,11 @@ const HEADINGS: [&str; 7] = [
     "ERROR OR PAYLOAD",
 ];
 
-pub(super) fn list(desk: &Desk, filters: &Filters, out: &mut Output) -> Result {
+pub(super) fn list(queue: &QueueClient, filters: &Filters, out: &mut Output) -> Result {
     let limit = filters.limit_or_default();
     let (mut seen, mut rows) = (0, Vec::new());
     // One more than the limit tells whether the list was cut, without counting the queue.
-    desk.export(filters.up_to(limit.map(|limit| limit + 1))?, |line| {
+    queue.export(filters.up_to(limit.map(|limit| limit + 1))?, |line| {
         seen += 1;
         if limit.is_some_and(|limit| seen > limit) {
             return Ok(());
@@ -87,8 +87,8 @@ fn row(entry: Entry) -> [String; 7] {
     ]
 }
 
-pub(super) fn stats(desk: &Desk, filters: &Filters, out: &mut Output) -> Result {
-    let top = desk.stats(
+pub(super) fn stats(queue: &QueueClient, filters: &Filters, out: &mut Output) -> Result {
+    let top = queue.stats(
         filters.unlimited()?,
         filters.limit_or_default().unwrap_or(usize::MAX),
     )?;
@@ -130,13 +130,13 @@ pub(super) fn stats(desk: &Desk, filters: &Filters, out: &mut Output) -> Result 
     Ok(())
 }
 
-pub(super) fn export(desk: &Desk, filters: &Filters, out: &mut Output) -> Result {
+pub(super) fn export(queue: &QueueClient, filters: &Filters, out: &mut Output) -> Result {
     let filter = filters.up_to(filters.limit)?;
     let bar = match io::stderr().is_terminal() && !out.is_terminal() {
-        true => progress_bar(desk.count(filter.clone())?),
+        true => progress_bar(queue.count(filter.clone())?),
         false => ProgressBar::hidden(),
     };
-    desk.export(filter, |line| {
+    queue.export(filter, |line| {
         bar.inc(1);
         Ok(out.json_line(line)?)
     })?;

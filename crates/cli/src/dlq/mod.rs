@@ -1,7 +1,7 @@
 //! `quillon dlq`.
 
 mod change;
-mod desk;
+mod client;
 mod filters;
 mod list;
 mod show;
@@ -60,12 +60,12 @@ impl Dlq {
     pub(crate) fn run(self) -> Result {
         let (target, out) = (&self.target, &mut Output::new(self.json));
         match self.command {
-            Command::List(filters) => list::list(&target.desk()?, &filters, out),
-            Command::Show { id } => show::show(&target.desk()?, id, out),
-            Command::Stats(filters) => list::stats(&target.desk()?, &filters, out),
-            Command::Replay(replay) => replay.run(&target.desk()?, out),
-            Command::Purge(purge) => purge.run(&target.desk()?, out),
-            Command::Export(filters) => list::export(&target.desk()?, &filters, out),
+            Command::List(filters) => list::list(&target.client()?, &filters, out),
+            Command::Show { id } => show::show(&target.client()?, id, out),
+            Command::Stats(filters) => list::stats(&target.client()?, &filters, out),
+            Command::Replay(replay) => replay.run(&target.client()?, out),
+            Command::Purge(purge) => purge.run(&target.client()?, out),
+            Command::Export(filters) => list::export(&target.client()?, &filters, out),
         }?;
         Ok(out.flush()?)
     }

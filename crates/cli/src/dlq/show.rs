@@ -3,13 +3,13 @@
 use quillon::dead_letters::{Entry, EntryPayload, Filter, Source};
 use quillon::{Codec, Uuid};
 
-use super::desk::Desk;
+use super::client::QueueClient;
 use crate::Result;
 use crate::terminal::Output;
 
-pub(super) fn show(desk: &Desk, id: Uuid, out: &mut Output) -> Result {
+pub(super) fn show(queue: &QueueClient, id: Uuid, out: &mut Output) -> Result {
     let mut found = None;
-    desk.export(Filter::new().id(id), |line| {
+    queue.export(Filter::new().id(id), |line| {
         found = Some(line.to_owned());
         Ok(())
     })?;

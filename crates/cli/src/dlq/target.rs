@@ -8,7 +8,7 @@ use quillon::admin::AdminOptions;
 use quillon::dead_letters::{DeadLetterOptions, Store};
 use quillon_config::spi::Options;
 
-use super::desk::Desk;
+use super::client::QueueClient;
 use crate::Result;
 use crate::client::Client;
 use crate::server::{self, url_of};
@@ -37,7 +37,7 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub(super) fn desk(&self) -> Result<Desk> {
+    pub(super) fn client(&self) -> Result<QueueClient> {
         match (&self.url, &self.store) {
             (Some(_), Some(_)) => Err("give --url or --store, not both".into()),
             (Some(url), None) => self.connect(url),
@@ -51,7 +51,7 @@ impl Target {
     }
 
     /// Prefers the running system, which alone can replay and has the newest letters.
-    fn discover(&self, config: &Config) -> Result<Desk> {
+    fn discover(&self, config: &Config) -> Result<QueueClient> {
         // Single blocks, so that the settings of features that this command lacks do not matter.
         let admin = AdminOptions::new().resolve(config)?;
         let persistent = DeadLetterOptions::new().resolve(config)?.store == Store::Persistent;
@@ -87,11 +87,12 @@ impl Target {
         }
     }
 
-    fn connect(&self, url: &str) -> Result<Desk> {
-        server::connect(url, self.token_file.as_deref(), self.config.as_deref()).map(Desk::Running)
+    fn connect(&self, url: &str) -> Result<QueueClient> {
+        server::connect(url, self.token_file.as_deref(), self.config.as_deref())
+            .map(QueueClient::Running)
     }
 
-    fn open(&self, url: &str, config: &Config) -> Result<Desk> {
+    fn open(&self, url: &str, config: &Config) -> Result<QueueClient> {
         let settings = DeadLetterOptions::new().resolve(config)?;
         let table = self.table.as_deref().unwrap_or(&settings.table);
         let id = self
@@ -102,6 +103,6 @@ impl Target {
             .enable_all()
             .build()?;
         let archive = runtime.block_on(quillon::open_dead_letters(url, table, id))?;
-        Ok(Desk::Stored(archive, runtime))
+        Ok(QueueClient::Stored(archive, runtime))
     }
 }

@@ -12,24 +12,24 @@ use quillon::prelude::*;
 use crate::site::*;
 
 #[derive(Default)]
-struct Desk {
+struct Outcomes {
     fixed: bool,
     /// The handler, order and offset of each success.
     handled: Vec<(&'static str, u64, i64)>,
 }
 
 /// Fails, until it is fixed, on the orders whose note names it.
-struct Picky(&'static str, Arc<Mutex<Desk>>);
+struct Picky(&'static str, Arc<Mutex<Outcomes>>);
 
 impl Handler for Picky {
     type Event = Order;
 
     async fn handle(&mut self, order: Order, record: Record<'_>) -> ActorResult {
-        let mut desk = self.1.lock().unwrap();
-        if order.note.contains(self.0) && !desk.fixed {
+        let mut outcomes = self.1.lock().unwrap();
+        if order.note.contains(self.0) && !outcomes.fixed {
             return Err("it is broken".into());
         }
-        desk.handled.push((self.0, order.id, record.offset()));
+        outcomes.handled.push((self.0, order.id, record.offset()));
         Ok(())
     }
 }
@@ -56,13 +56,13 @@ fn replay_on(database: &str) {
          kafka.transports.orders {{ brokers = {brokers:?}, topic = orders, group = shop, retry.attempts = 1, broker-timeout = 60s }}"
     ));
     site.run("config check application.conf").ok();
-    let (desk, mut consumer) = (
-        Arc::<Mutex<Desk>>::default(),
+    let (outcomes, mut consumer) = (
+        Arc::<Mutex<Outcomes>>::default(),
         site.system.kafka_consumer("orders"),
     );
     for id in ["audit", "billing", "mail"] {
-        let desk = desk.clone();
-        consumer = consumer.handler(id, &["Order"], move || Picky(id, desk.clone()));
+        let outcomes = outcomes.clone();
+        consumer = consumer.handler(id, &["Order"], move || Picky(id, outcomes.clone()));
     }
     site.runtime.block_on(consumer.start()).unwrap();
     let producer: FutureProducer = ClientConfig::new()
@@ -92,7 +92,7 @@ fn replay_on(database: &str) {
     site.run("dlq list --transport orders --handler mail")
         .ok()
         .prints("/user/kafka-orders/mail");
-    *desk.lock().unwrap() = Desk {
+    *outcomes.lock().unwrap() = Outcomes {
         fixed: true,
         handled: Vec::new(),
     };
@@ -104,7 +104,8 @@ fn replay_on(database: &str) {
         .prints("2 of 2");
     assert_eq!(send(3, ""), 4, "each replay is one message");
     eventually("all is handled", || {
-        desk.lock()
+        outcomes
+            .lock()
             .unwrap()
             .handled
             .iter()
@@ -112,7 +113,7 @@ fn replay_on(database: &str) {
             .count()
             == 3
     });
-    let mut replayed = desk.lock().unwrap().handled.clone();
+    let mut replayed = outcomes.lock().unwrap().handled.clone();
     replayed.retain(|it| it.1 < 3);
     replayed.sort();
     assert_eq!(

@@ -1,4 +1,4 @@
-//! One queue, through its running system or straight from its store.
+//! A client of one dead-letter queue, through its running system or straight from its store.
 
 use std::ops::ControlFlow;
 
@@ -10,12 +10,12 @@ use tokio::runtime::Runtime;
 use crate::Result;
 use crate::client::Client;
 
-pub(super) enum Desk {
+pub(super) enum QueueClient {
     Running(Client),
     Stored(Archive, Runtime),
 }
 
-impl Desk {
+impl QueueClient {
     /// Gives `each` every match as a line of JSON, in bounded memory.
     pub(super) fn export(&self, filter: Filter, mut each: impl FnMut(&str) -> Result) -> Result {
         match self {
