@@ -22,35 +22,39 @@ struct Flood {
 }
 
 impl Flood {
-    fn start<F>(send: impl Fn(Command) -> F + Send + 'static) -> Self
-    where
-        F: Future<Output = Result<(), quillon::SendError<Command>>> + Send,
-    {
-        let sent = Arc::<AtomicU64>::default();
+    /// Sends from `node` until a `send` waits with nothing in flight, and so waits for its recipient.
+    /// Checks that this is at `least` notes or a few backlogs more, and goes on in the background.
+    async fn until_stalled(
+        node: &ActorSystem,
+        least: u64,
+        to: impl Into<Recipient<Command>>,
+    ) -> Self {
+        let (sent, to) = (Arc::<AtomicU64>::default(), to.into());
         let count = sent.clone();
-        let task = tokio::spawn(async move {
+        let mut flood = Box::pin(async move {
             for number in 0..TOTAL {
-                send(Command::Note(number)).await.unwrap();
+                to.send(Command::Note(number)).await.unwrap();
                 count.fetch_add(1, SeqCst);
             }
         });
-        Self { sent, task }
-    }
-
-    fn at(actor: &ActorRef<Command>) -> Self {
-        let actor = actor.clone();
-        Self::start(move |note| {
-            let actor = actor.clone();
-            async move { actor.send(note).await }
+        in_time(async {
+            loop {
+                let (before, in_flight) = (sent.load(SeqCst), unacknowledged(node));
+                let polled = futures::poll!(tokio::task::coop::unconstrained(&mut flood));
+                let after = sent.load(SeqCst);
+                assert!(
+                    polled.is_pending() && after <= least + 4 * BACKLOG,
+                    "{after} were sent"
+                );
+                if in_flight == 0 && after == before && after >= least {
+                    break;
+                }
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
         })
-    }
-
-    /// Checks that it gets this far, and only a few backlogs further, while the news travels.
-    async fn stalls_at(&self, least: u64) {
-        until(async || self.sent.load(SeqCst) >= least).await;
-        tokio::time::sleep(Duration::from_millis(600)).await;
-        let sent = self.sent.load(SeqCst);
-        assert!(sent <= least + 4 * BACKLOG, "{sent} were sent");
+        .await;
+        let task = tokio::spawn(flood);
+        Self { sent, task }
     }
 
     async fn arrives_whole(self, clerk: &Clerk, nodes: &[&ActorSystem]) {
@@ -61,7 +65,7 @@ impl Flood {
                 .sum::<u64>()
         };
         until(async || clerk.notes.lock().len() as u64 + lost() == TOTAL).await;
-        self.task.await.unwrap();
+        in_time(self.task).await.unwrap();
         assert_eq!(lost(), 0);
         assert!(clerk.notes.lock().iter().copied().eq(0..TOTAL));
     }
@@ -85,10 +89,9 @@ async fn a_send_waits_for_a_slow_actor_on_another_node() {
             remote(&a, "b", "quick").await,
         );
 
-        let flood = Flood::at(&slow);
-        flood.stalls_at(room).await;
+        let flood = Flood::until_stalled(&a, room, slow.clone()).await;
         // It holds up no other actor's mail.
-        quick.send(Command::Note(7)).await.unwrap();
+        in_time(quick.send(Command::Note(7))).await.unwrap();
         assert_eq!(quick.ask(Command::Notes).await.unwrap(), [7]);
         until(async || slow.erase().try_reserve().is_err()).await;
         let refusal = slow.try_tell(Command::Note(0)).unwrap_err();
@@ -125,11 +128,7 @@ async fn a_send_waits_for_a_slow_entity_on_another_node() {
     // Until it has a route, sends would fill the shard's buffer instead.
     turns.add_permits(1);
     far.ask(Command::Notes).await.unwrap();
-    let flood = Flood::start(move |note| {
-        let far = far.clone();
-        async move { far.send(note).await }
-    });
-    flood.stalls_at(10).await;
+    let flood = Flood::until_stalled(&a, 10, far).await;
     turns.close();
     flood.arrives_whole(&clerk, &[&a, &b]).await;
 }
@@ -138,8 +137,8 @@ async fn a_send_waits_for_a_slow_entity_on_another_node() {
 async fn a_send_waits_for_a_singleton_to_have_a_host() {
     let Some(site) = Site::new() else { return };
     let a = site.node("a", "host = false, buffer-timeout = 1h").await;
-    let flood = Flood::at(&a.singleton("chief", Clerk::default).unwrap());
-    flood.stalls_at(1_000).await;
+    let chief = a.singleton("chief", Clerk::default).unwrap();
+    let flood = Flood::until_stalled(&a, 1_000, chief).await;
 
     let (b, clerk) = (site.node("b", "").await, Clerk::default());
     let instance = clerk.clone();
@@ -157,13 +156,12 @@ async fn a_send_waits_for_a_singleton_on_its_own_node() {
     let chief = chief.unwrap();
     turns.add_permits(1);
     chief.ask(Command::Notes).await.unwrap();
-    let flood = Flood::at(&chief);
-    flood.stalls_at(10).await;
+    let flood = Flood::until_stalled(&a, 10, chief.clone()).await;
     turns.close();
     flood.arrives_whole(&clerk, &[&a]).await;
 
     chief.stop();
-    chief.terminated().await;
+    in_time(chief.terminated()).await;
     assert!(a.find_running("/user/chief/singleton").is_none());
 }
 
@@ -183,7 +181,10 @@ async fn a_send_to_a_silent_node_waits_and_comes_back_when_that_is_gone() {
     let mut send = std::pin::pin!(clerk.send(Command::Note(7)));
     assert!(futures::poll!(&mut send).is_pending());
     site.journal.leave(silent.id).await.unwrap();
-    assert_eq!(send.await.unwrap_err().failure(), SendFailure::Stopped);
+    assert_eq!(
+        in_time(send).await.unwrap_err().failure(),
+        SendFailure::Stopped
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

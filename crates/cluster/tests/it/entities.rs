@@ -1,8 +1,9 @@
 //! Singletons and sharded entities.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Barrier};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
 use quillon::persistence::RawEvent;
@@ -100,10 +101,12 @@ async fn every_way_to_an_entity_keeps_one_order_through_moves() {
         while !done.get() {
             for (id, recipient) in held.iter().enumerate() {
                 clerks.tell(id.to_string(), Command::Note(sent));
-                recipient.send(Command::Note(sent + 1)).await.unwrap();
+                in_time(recipient.send(Command::Note(sent + 1)))
+                    .await
+                    .unwrap();
             }
             sent += 2;
-            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+            tokio::time::sleep(Duration::from_millis(1)).await;
         }
     };
     let moves = async {
@@ -191,7 +194,7 @@ async fn a_ref_to_an_entity_that_is_handing_over_follows_it() {
 
 #[test]
 fn the_ack_timeout_outlasts_the_lease_by_default() {
-    let options = quillon::cluster::ClusterOptions::new().lease(std::time::Duration::from_secs(60));
+    let options = quillon::cluster::ClusterOptions::new().lease(Duration::from_secs(60));
     let builder = ActorSystem::builder("shop").config_str("").cluster(options);
     assert_eq!(
         builder.settings().unwrap().to_masked_json("shop")["cluster"]["ack-timeout"],
@@ -243,7 +246,7 @@ async fn a_singleton_without_a_host_buffers_a_thousand_messages() {
         (Some("b".into()), Some(1))
     );
     b.terminate().await.unwrap();
-    instance.terminated().await;
+    in_time(instance.terminated()).await;
     assert_eq!(
         instance.ask(Command::Where).await.unwrap(),
         (Some("c".into()), Some(2))
@@ -296,7 +299,8 @@ impl Durable for Nothing {
 }
 
 /// Stands still, as a frozen process does, between taking a command and writing its event.
-struct Frozen(Arc<Barrier>);
+/// It raises the flag, and goes on when that is lowered.
+struct Frozen(Arc<AtomicBool>);
 
 impl EventSourced for Frozen {
     type Command = Command;
@@ -309,8 +313,11 @@ impl EventSourced for Frozen {
         command: Command,
         _: &mut Context<Persistent<Self>>,
     ) -> Result<Effect<Self>, ActorError> {
-        self.0.wait();
-        self.0.wait();
+        self.0.store(true, Relaxed);
+        let began = Instant::now();
+        while self.0.load(Relaxed) && began.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+        }
         Ok(match command {
             Command::Note(_) => Effect::persist(Nothing),
             _ => Effect::none().snapshot(),
@@ -339,18 +346,18 @@ async fn a_handler_that_outlives_its_lease_saves_no_snapshot_and_deletes_nothing
 
 /// Passes the lease on in the middle of `command`, and checks that the journal stays as it was.
 async fn outlive_the_lease(site: &Site, command: Command) -> ActorSystem {
-    let (a, barrier) = (site.node("a", "").await, Arc::new(Barrier::new(2)));
+    let (a, is_frozen) = (site.node("a", "").await, Arc::<AtomicBool>::default());
     let first = NewEvent {
         payload: quillon::Encoded::new(&Nothing).unwrap(),
         tags: vec![],
     };
     a.journal().append("frozen", 0, vec![first]).await.unwrap();
-    let (inside, options) = (barrier.clone(), SpawnOptions::new().blocking());
+    let (inside, options) = (is_frozen.clone(), SpawnOptions::new().blocking());
     let frozen = a.singleton_with("frozen", options, move || {
         Persistent::new("frozen", Frozen(inside.clone()))
     });
     frozen.unwrap().tell(command);
-    tokio::task::block_in_place(|| barrier.wait());
+    until(async || is_frozen.load(Relaxed)).await;
 
     let rival = stranger("rival");
     let (store, cluster) = (&site.journal, &site.name);
@@ -365,7 +372,7 @@ async fn outlive_the_lease(site: &Site, command: Command) -> ActorSystem {
             .is_empty()
     })
     .await;
-    tokio::task::block_in_place(|| barrier.wait());
+    is_frozen.store(false, Relaxed);
 
     until(async || a.find_running("/user/frozen/singleton").is_none()).await;
     a.terminate().await.unwrap();

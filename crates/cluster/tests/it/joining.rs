@@ -62,14 +62,17 @@ async fn frames_of_another_version_or_cut_short_are_ignored() {
 
     let (nats, mut frames) = site.tap(&b).await;
     let mut sent = 0;
-    let frame = loop {
-        clerk.tell(Command::Note(sent));
-        sent += 1;
-        let frame = tokio::time::timeout(std::time::Duration::from_millis(100), frames.next());
-        if let Ok(Some(frame)) = frame.await {
-            break frame;
+    let frame = in_time(async {
+        loop {
+            clerk.tell(Command::Note(sent));
+            sent += 1;
+            let frame = tokio::time::timeout(std::time::Duration::from_millis(100), frames.next());
+            if let Ok(Some(frame)) = frame.await {
+                break frame;
+            }
         }
-    };
+    })
+    .await;
     let other_version = [b"Q\x02", &frame.payload[2..]].concat();
     let cut = (0..=frame.payload.len()).map(|length| frame.payload.slice(..length));
     for bytes in cut.chain([other_version.into()]) {
@@ -78,7 +81,7 @@ async fn frames_of_another_version_or_cut_short_are_ignored() {
     nats.publish(frame.subject.clone(), "end".into())
         .await
         .unwrap();
-    while frames.next().await.unwrap().payload != "end" {}
+    while in_time(frames.next()).await.unwrap().payload != "end" {}
 
     assert!(
         clerk

@@ -227,7 +227,9 @@ async fn a_repeat_is_known_however_long_its_sender_was_frozen() {
     };
     let a = tokio::task::spawn_blocking(vanish).await.unwrap();
     site.journal.leave(a).await.unwrap();
-    let subject = frames.next().await.map(|it| (it.subject, it.payload));
+    let subject = in_time(frames.next())
+        .await
+        .map(|it| (it.subject, it.payload));
     let (subject, first) = subject.unwrap();
     let mut drain = async || {
         nats.publish(subject.clone(), "end".into()).await.unwrap();

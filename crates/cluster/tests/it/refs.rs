@@ -22,7 +22,7 @@ async fn tells_arrive_once_and_in_order_across_many_windows() {
     let (a, _b, clerk) = pair(&site).await;
     clerk.try_tell(Command::Note(0)).unwrap();
     (1..=30_000).for_each(|n| clerk.tell(Command::Note(n)));
-    clerk.send(Command::Note(30_001)).await.unwrap();
+    in_time(clerk.send(Command::Note(30_001))).await.unwrap();
     assert!(
         clerk
             .ask(Command::Notes)
@@ -37,17 +37,17 @@ async fn tells_arrive_once_and_in_order_across_many_windows() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn each_ask_gets_its_own_answer_alone_or_in_a_crowd() {
+async fn each_ask_gets_its_own_answer_alone_or_among_others() {
     let Some(site) = Site::new() else { return };
     let (_a, _b, clerk) = pair(&site).await;
-    let ask_in_turn = async |lane: usize| {
-        for length in (lane..).take(500) {
+    let ask_in_turn = async |asker: usize| {
+        for length in (asker..).take(500) {
             let answer = clerk.ask(|reply| Command::Repeat(length, reply)).await;
             assert_eq!(answer.unwrap().len(), length);
         }
     };
-    for lanes in [1, 2, 3, 8] {
-        futures::future::join_all((0..lanes).map(ask_in_turn)).await;
+    for askers in [1, 2, 3, 8] {
+        futures::future::join_all((0..askers).map(ask_in_turn)).await;
     }
 }
 
@@ -81,7 +81,7 @@ async fn an_ask_fails_with_the_cause_from_the_other_node() {
         error.failure(),
         AskFailure::Undelivered(Reason::Unreachable)
     ));
-    clerk.terminated().await;
+    in_time(clerk.terminated()).await;
     until(async || a.cluster().unwrap().members.len() == 1).await;
 }
 
@@ -141,12 +141,10 @@ async fn a_watcher_hears_of_the_end_after_the_last_message() {
     let found = remote(&a, "b", "clerk");
     let found = found.await.ask(Command::Myself).await.unwrap();
     found.stop();
-    found.terminated().await;
+    in_time(found.terminated()).await;
     assert!(next.is_terminated());
-    remote::<Command>(&a, "b", "nobody")
-        .await
-        .terminated()
-        .await;
+    let nobody = remote::<Command>(&a, "b", "nobody").await;
+    in_time(nobody.terminated()).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -209,17 +207,20 @@ async fn mail_for_a_silent_node_is_unreachable_and_replays_when_it_is_back() {
     let mut letters = a.event_stream().subscribe::<DeadLetter>();
     // Each time it gives up, it starts afresh, and sends what it is told at once.
     let clerk = remote(&a, "b", "clerk").await;
-    let letter = loop {
-        clerk.tell(Command::Forward(own.clone(), Box::new(Command::Note(7))));
-        let letter = next_letter(&mut letters).await;
-        assert_eq!(letter.reason(), Reason::Unreachable);
-        if letter.in_doubt() {
-            break letter;
+    let letter = in_time(async {
+        loop {
+            clerk.tell(Command::Forward(own.clone(), Box::new(Command::Note(7))));
+            let letter = next_letter(&mut letters).await;
+            assert_eq!(letter.reason(), Reason::Unreachable);
+            if letter.in_doubt() {
+                break letter;
+            }
         }
-    };
+    })
+    .await;
 
     site.journal.leave(silent.id).await.unwrap();
-    clerk.terminated().await;
+    in_time(clerk.terminated()).await;
     let b = site.node("b", "").await;
     b.spawn("clerk", Clerk::default).unwrap();
     remote::<Command>(&a, "b", "clerk").await;

@@ -1,7 +1,7 @@
 //! Several systems in this process, on the test NATS server and one journal in memory.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use quillon::persistence::store::{Member, MemoryJournal};
@@ -29,18 +29,23 @@ pub(crate) fn unique(prefix: &str) -> String {
     format!("{prefix}_{}", DeadLetter::next_id().simple())
 }
 
+/// Fails the test if `future` takes longer than [`PATIENCE`].
+#[track_caller]
+pub(crate) fn in_time<F: IntoFuture>(future: F) -> impl Future<Output = F::Output> {
+    let caller = std::panic::Location::caller();
+    async move {
+        let output = tokio::time::timeout(PATIENCE, future).await;
+        output.unwrap_or_else(|_| panic!("the wait at {caller} never ended"))
+    }
+}
+
 #[track_caller]
 pub(crate) fn until(condition: impl AsyncFn() -> bool) -> impl Future<Output = ()> {
-    let (caller, began) = (std::panic::Location::caller(), Instant::now());
-    async move {
+    in_time(async move {
         while !condition().await {
-            assert!(
-                began.elapsed() < PATIENCE,
-                "the condition at {caller} never held"
-            );
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-    }
+    })
 }
 
 /// Waits until `system` sees every shard of `family` held, by exactly these nodes.
@@ -107,7 +112,7 @@ impl Site {
     }
 }
 
-/// A member that no process stands behind.
+/// A member that has no process.
 pub(crate) fn stranger(name: &str) -> Member {
     Member {
         id: DeadLetter::next_id(),
@@ -139,8 +144,7 @@ pub(crate) async fn remote<M: Send + 'static>(
 }
 
 pub(crate) async fn next_letter(letters: &mut Subscription<DeadLetter>) -> DeadLetter {
-    let letter = tokio::time::timeout(PATIENCE, letters.recv()).await;
-    letter.expect("no letter came").unwrap().unwrap()
+    in_time(letters.recv()).await.unwrap().unwrap()
 }
 
 #[derive(Clone, Serialize, Deserialize)]

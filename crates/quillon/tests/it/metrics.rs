@@ -1,6 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use quillon::metrics::prometheus::{IntCounter, Registry, TextEncoder};
 use quillon::prelude::*;
@@ -71,7 +70,7 @@ pub(crate) async fn busy_system(config: &str) -> (ActorSystem, Vec<(&'static str
         echo.ask(Some).await.unwrap();
     }
     echo.stop();
-    echo.terminated().await;
+    until(async || echo.is_terminated()).await;
 
     lose(&system, "/user/late", 1..=5);
     let queue = system.dead_letters();
@@ -82,11 +81,9 @@ pub(crate) async fn busy_system(config: &str) -> (ActorSystem, Vec<(&'static str
     let late = spawn(&system, "late", |_: Order, _| Ok(()));
     queue.replay(newest[0].id).await.unwrap();
     late.stop();
-    late.terminated().await;
+    until(async || late.is_terminated()).await;
     // The queue's gauges follow its store by up to a second.
-    while (queue.metrics().size, queue.metrics().replaying) != (3, 0) {
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
+    until(async || (queue.metrics().size, queue.metrics().replaying) == (3, 0)).await;
 
     let expected = vec![
         ("actor_created_total", 4.0),
@@ -190,13 +187,11 @@ async fn gathering_a_large_system_leaves_its_mailboxes_to_another_thread() {
     let alive =
         || gather(system.metrics().registry()).remove(r#"actor_alive{class="it::metrics::Stuck"}"#);
     // The first gathering only begins the count.
-    while alive() != Some(10_001.0) {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
+    until(async || alive() == Some(10_001.0)).await;
 }
 
 #[tokio::test]
-async fn a_large_family_is_listed_exactly_while_it_grows() {
+async fn many_siblings_are_listed_exactly_while_more_are_spawned() {
     let system = start("shop", "").await;
     let spawn = |name: String| drop(system.spawn(name, || Stuck).unwrap());
     (0..20_000).for_each(|n| spawn(format!("old-{n}")));

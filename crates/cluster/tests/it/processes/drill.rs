@@ -104,7 +104,7 @@ impl Drill {
         let own = format!("{config}\nquillon.cluster {{ host = false, node-name = driver }}");
         let app = App::start(&name, own, folder.path().into()).await;
         let stop = Arc::new(AtomicBool::new(false));
-        let asks = (0..4).map(|lane| app.ask_posts(format!("asks-{lane}"), stop.clone()));
+        let asks = (0..4).map(|asker| app.ask_posts(format!("asks-{asker}"), stop.clone()));
         let mut drill = Self {
             name,
             config,
@@ -235,8 +235,8 @@ impl Drill {
                 written.insert((sender, number));
             }
         }
-        for (lane, numbers) in acknowledged.into_iter().map(Result::unwrap).enumerate() {
-            let is_written = |number| written.contains(&(format!("asks-{lane}"), number));
+        for (asker, numbers) in acknowledged.into_iter().map(Result::unwrap).enumerate() {
+            let is_written = |number| written.contains(&(format!("asks-{asker}"), number));
             assert!(!numbers.is_empty() && numbers.into_iter().all(is_written));
         }
 

@@ -181,6 +181,7 @@ fn produce_with_a_binary_header_name(kafka: &Kafka) {
         &sized(&[&[0; 8][..], &sized(&batch)].concat()),
     ];
     let mut broker = std::net::TcpStream::connect(&kafka.brokers).unwrap();
+    broker.set_read_timeout(Some(PATIENCE)).unwrap();
     broker.write_all(&sized(&request.concat())).unwrap();
     broker.read_exact(&mut [0; 8]).unwrap();
 }
@@ -233,7 +234,7 @@ async fn five_thousand_parked_letters_outlive_the_limits_and_replay_in_order() {
         app.log.set_broken([]);
         let all = app.queue.select(Filter::new()).await.unwrap();
         let job = app.queue.replay_all(&all, ReplayOptions::new()).unwrap();
-        assert_eq!(job.finish().await.unwrap().replayed, 5_000);
+        assert_eq!(in_time(job.finish()).await.unwrap().replayed, 5_000);
         until(async || app.log.handled.lock().len() == 5_000).await;
         let first = app.log.handled("a").into_iter().filter(|it| it % 4 == 0);
         assert!(first.eq((0..5_000).step_by(4)));
@@ -277,7 +278,7 @@ async fn shutdown_finishes_and_commits_the_current_message_and_takes_no_other() 
         .add_task(quillon::phase::SERVICE_REQUESTS_DONE, "release", release)
         .unwrap();
     app.stop().await;
-    consumer.terminated().await.unwrap();
+    in_time(consumer.terminated()).await.unwrap();
     assert_eq!(
         (app.log.handled("a"), app.log.tried("b")),
         (vec![0, 1, 2], vec![0, 1, 2])
@@ -311,7 +312,7 @@ async fn a_stuck_handler_holds_up_its_own_partition_only_and_is_not_committed() 
 
     let report = app.system.terminate().await.unwrap();
     assert!(report.to_string().contains("kafka-events"), "{report}");
-    consumer.terminated().await.unwrap();
+    in_time(consumer.terminated()).await.unwrap();
     assert_eq!(
         (kafka.committed(0).await, app.log.tried("a")),
         (1, vec![1, 3])
@@ -326,7 +327,8 @@ async fn a_handler_that_supervision_stops_ends_the_consumer_before_its_message()
     let app = App::new(place.builder().options(options), kafka.transport()).await;
     app.log.set_broken([("a", 1)]);
     kafka.send(0, 0..3);
-    let error = app.consume(&["a"]).await.terminated().await.unwrap_err();
+    let consumer = app.consume(&["a"]).await;
+    let error = in_time(consumer.terminated()).await.unwrap_err();
     assert!(
         error.to_string().contains("/user/kafka-events/a/0"),
         "{error}"
@@ -359,7 +361,7 @@ async fn a_slow_handler_has_only_so_much_of_a_backlog_fetched() {
         );
     }
     kafka.flush();
-    let app = App::new(place.builder(), kafka.transport()).await;
+    let app = App::new(place.builder(), kafka.transport().ignore_types(["Filler"])).await;
     app.log.held.send_replace(Some(0));
     app.consume(&["idempotent"]).await;
     app.log.until_tried("idempotent", 0).await;
@@ -370,28 +372,22 @@ async fn a_slow_handler_has_only_so_much_of_a_backlog_fetched() {
         kafka.send(1, [marker]);
         app.log.until_handled("idempotent", marker).await;
     }
-    // With no broker, the handler gets only what the consumer had taken in.
-    kafka.cluster().broker_down(1).unwrap();
-    until(async || {
-        kafka
-            .onlooker
-            .fetch_metadata(None, Duration::from_millis(200))
-            .is_err()
-    })
-    .await;
+    // The mock keeps 5 MiB of a partition. Once the backlog is pushed out of it, the handler can get
+    // only what the consumer had taken in, and a last record shows when it has had all of that.
+    for _ in 0..12 {
+        kafka.send_raw(0, Some(&[0; 500_000]), &[("event-type", Some(b"Filler"))]);
+    }
+    kafka.send(0, [markers.end]);
+    kafka.flush();
+    let kept = kafka.onlooker.fetch_watermarks(&kafka.name, 0, PATIENCE);
+    assert!(kept.unwrap().0 >= BACKLOG as i64);
     app.log.held.send_replace(None);
-    let handled = || app.log.handled.lock().len() - markers.clone().count();
-    until(async || {
-        let before = handled();
-        tokio::time::sleep(Duration::from_millis(700)).await;
-        before > 0 && handled() == before
-    })
-    .await;
-    assert!(handled() <= MOST, "{} were taken in", handled());
+    app.log.until_handled("idempotent", markers.end).await;
 
-    kafka.cluster().broker_up(1).unwrap();
-    app.log
-        .until_handled("idempotent", BACKLOG as u64 - 1)
-        .await;
+    let mut taken = app.log.handled("idempotent");
+    taken.retain(|number| *number < markers.start);
+    let count = taken.len();
+    assert!((1_025..=MOST).contains(&count), "{count} were taken in");
+    assert!(taken.into_iter().eq(0..count as u64));
     app.stop().await;
 }

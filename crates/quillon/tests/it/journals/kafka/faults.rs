@@ -30,6 +30,11 @@ impl Handler for Loud {
 async fn be_the_child(setup: &str) {
     // The child ends with its parent, even if the parent fails first.
     std::thread::spawn(|| std::process::exit(std::io::stdin().lines().count() as i32));
+    // Its parent reads until it ends, so it must end even if it never reaches the step to be killed at.
+    std::thread::spawn(|| {
+        std::thread::sleep(2 * PATIENCE);
+        std::process::exit(1)
+    });
     tracing_subscriber::fmt().with_ansi(false).init();
     let [brokers, name, table, url] = Vec::from_iter(setup.splitn(4, ' '))[..] else {
         panic!("{setup}")
@@ -312,7 +317,7 @@ async fn an_outage_that_outlasts_the_session_repeats_no_keyed_handler() {
         // All three end while no offset can be committed, and then the partition is lost.
         kafka.cluster().broker_down(1).unwrap();
         app.log.held.send_replace(None);
-        instance.terminated().await;
+        in_time(instance.terminated()).await;
         kafka.cluster().broker_up(1).unwrap();
         kafka.send(0, [3]);
         kafka.until_committed(0, 4).await;

@@ -28,6 +28,16 @@ use crate::common::{oldest_first, until};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// Fails the test if `future` takes longer than twice [`PATIENCE`].
+#[track_caller]
+fn in_time<F: Future>(future: F) -> impl Future<Output = F::Output> {
+    let caller = std::panic::Location::caller();
+    async move {
+        let output = tokio::time::timeout(2 * PATIENCE, future).await;
+        output.unwrap_or_else(|_| panic!("the wait at {caller} never ended"))
+    }
+}
+
 /// Runs a test on each database at once, since most of its time is spent waiting for the group.
 async fn on_each(test: impl AsyncFn(Place)) {
     futures::future::join_all(Place::each().into_iter().map(|place| test(place))).await;
@@ -154,7 +164,11 @@ impl Kafka {
         list.add_partition_offset(&topic, 0, Offset::Beginning)
             .unwrap();
         self.onlooker.assign(&list).unwrap();
-        let messages = std::iter::repeat_with(|| self.onlooker.poll(PATIENCE).unwrap());
+        let began = std::time::Instant::now();
+        let messages = std::iter::repeat_with(|| {
+            assert!(began.elapsed() < PATIENCE, "{topic} cannot be read");
+            self.onlooker.poll(PATIENCE).unwrap()
+        });
         let messages = messages
             .flatten()
             .take(end as usize)

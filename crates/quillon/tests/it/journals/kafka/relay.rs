@@ -65,7 +65,10 @@ async fn a_relay_sends_events_in_order_and_parks_those_that_are_refused() {
             (Filter::new().reason(Reason::RelayFailed), 1),
         ] {
             let job = queue.replay_all(&queue.select(filter).await.unwrap(), ReplayOptions::new());
-            assert_eq!(job.unwrap().finish().await.unwrap().replayed, replayed);
+            assert_eq!(
+                in_time(job.unwrap().finish()).await.unwrap().replayed,
+                replayed
+            );
         }
         until(async || seen.lock().len() == 4).await;
         let expected = [(1, "x"), (2, "x"), (4, "y"), (3, "y")]

@@ -45,7 +45,10 @@ async fn one_of_three_handlers_fails_is_parked_and_is_replayed_alone() {
             ),
             (&b" 1"[..], 3, Some("events"))
         );
-        assert_eq!(published.recv().await.unwrap().unwrap().id(), letter.id);
+        assert_eq!(
+            in_time(published.recv()).await.unwrap().unwrap().id(),
+            letter.id
+        );
         let [copy] = &kafka.read("-dead")[..] else {
             panic!("one handler failed")
         };

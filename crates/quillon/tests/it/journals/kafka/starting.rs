@@ -138,14 +138,11 @@ async fn tls_and_each_sasl_mechanism_are_built_in() {
             .property("sasl.mechanism", mechanism)
             .property("sasl.username", "user")
             .property("sasl.password", "hunter2");
-        let first_byte = std::thread::spawn(move || {
-            let mut byte = [0];
-            listener
-                .accept()
-                .unwrap()
-                .0
-                .read_exact(&mut byte)
-                .map(|()| byte[0])
+        let (sender, first_byte) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            let (mut client, mut byte) = (listener.accept().unwrap().0, [0]);
+            client.read_exact(&mut byte).unwrap();
+            sender.send(byte[0])
         });
         let place = Place::sqlite();
         let app = App::new(place.builder(), transport).await;
@@ -154,7 +151,7 @@ async fn tls_and_each_sasl_mechanism_are_built_in() {
             error.contains("sasl_ssl://127.0.0.1") && !error.contains("hunter2"),
             "{error}"
         );
-        assert_eq!(first_byte.join().unwrap().unwrap(), TLS_HANDSHAKE);
+        assert_eq!(first_byte.recv_timeout(PATIENCE), Ok(TLS_HANDSHAKE));
     };
     futures::future::join_all(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"].map(case)).await;
 }
