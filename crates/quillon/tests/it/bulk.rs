@@ -33,8 +33,8 @@ async fn it_keeps_order_and_waits_for_room() {
         }
         let small = SpawnOptions::new().mailbox(Mailbox::bounded(2).overflow(Overflow::DropHead));
         let (small, large) = (
-            Desk::open_with(&system, "small", small),
-            Desk::open(&system, "large"),
+            Recorder::spawn_with(&system, "small", small),
+            Recorder::spawn(&system, "large"),
         );
         let dry = replay_all(&queue, ReplayOptions::new().dry_run(true))
             .await
@@ -111,7 +111,7 @@ async fn an_interrupted_job_leaves_each_letter_handled_or_stored() {
         let (system, queue) = site.start().await;
         lose(&system, "/user/a", 0..1_000);
         let before = oldest_first(&queue).await;
-        let desk = Desk::open_with(
+        let recorder = Recorder::spawn_with(
             &system,
             "a",
             SpawnOptions::new().mailbox(Mailbox::bounded(10)),
@@ -128,9 +128,9 @@ async fn an_interrupted_job_leaves_each_letter_handled_or_stored() {
         }
         system.terminate().await.unwrap();
 
-        let handled = desk.ids().len();
+        let handled = recorder.ids().len();
         assert!((100..1_000).contains(&handled));
-        assert_eq!(desk.ids(), Vec::from_iter(0..handled as u64));
+        assert_eq!(recorder.ids(), Vec::from_iter(0..handled as u64));
         assert!(
             oldest_first(&queue)
                 .await
@@ -146,7 +146,7 @@ async fn a_rate_paces_it() {
     let site = Site::new(Store::Persistent);
     let (system, queue) = site.start().await;
     lose(&system, "/user/a", 0..101);
-    Desk::open(&system, "a");
+    Recorder::spawn(&system, "a");
     let began = tokio::time::Instant::now();
     replay_all(&queue, ReplayOptions::new().rate(10.0))
         .await
@@ -180,12 +180,12 @@ async fn a_slow_actor_is_not_sent_the_whole_store() {
             note: "x".repeat(64 << 10),
         })
     });
-    let desk = Desk::open(&system, "a");
-    desk.pause(true);
+    let recorder = Recorder::spawn(&system, "a");
+    recorder.pause(true);
     let job = tokio::spawn(replay_all(&queue, ReplayOptions::new()).await.finish());
     tokio::time::sleep(Duration::from_secs(5)).await;
     assert!((1..600).contains(&queue.metrics().replayed));
-    desk.pause(false);
+    recorder.pause(false);
     assert_eq!(job.await.unwrap().unwrap().replayed, 1_000);
 }
 
@@ -250,7 +250,7 @@ async fn bad_letters_show_their_bytes_and_do_not_hold_up_the_rest() {
         total.fetch_add(price.0 as u32, SeqCst);
         Ok(())
     });
-    let desk = Desk::open(&system, "b");
+    let recorder = Recorder::spawn(&system, "b");
     let mut job = replay_all(&queue, ReplayOptions::new()).await;
     for expected in [
         "no type named `test.Retired`",
@@ -265,7 +265,7 @@ async fn bad_letters_show_their_bytes_and_do_not_hold_up_the_rest() {
     assert_eq!(
         (
             cents.load(SeqCst),
-            desk.ids(),
+            recorder.ids(),
             oldest_first(&queue).await.len()
         ),
         (300, vec![1], 2)

@@ -60,12 +60,12 @@ pub(crate) fn spawn<M: Send + 'static>(
 
 /// Records the orders that it gets, and takes none while it is paused.
 #[derive(Clone, Default)]
-pub(crate) struct Desk {
+pub(crate) struct Recorder {
     orders: Arc<Mutex<Vec<Order>>>,
     paused: Arc<AtomicBool>,
 }
 
-impl Actor for Desk {
+impl Actor for Recorder {
     type Message = Order;
 
     async fn handle(&mut self, order: Order, _: &mut Context<Self>) -> ActorResult {
@@ -77,22 +77,22 @@ impl Actor for Desk {
     }
 }
 
-impl Desk {
-    pub(crate) fn open(system: &ActorSystem, name: &str) -> Self {
-        Self::open_with(system, name, SpawnOptions::new())
+impl Recorder {
+    pub(crate) fn spawn(system: &ActorSystem, name: &str) -> Self {
+        Self::spawn_with(system, name, SpawnOptions::new())
     }
 
-    pub(crate) fn open_with(
+    pub(crate) fn spawn_with(
         system: &ActorSystem,
         name: &str,
         options: SpawnOptions<Order>,
     ) -> Self {
-        let desk = Self::default();
-        let shared = desk.clone();
+        let recorder = Self::default();
+        let shared = recorder.clone();
         system
             .spawn_with(name, options, move || shared.clone())
             .unwrap();
-        desk
+        recorder
     }
 
     pub(crate) fn pause(&self, paused: bool) {

@@ -64,7 +64,7 @@ async fn a_deployment_bounds_the_mailboxes_that_it_matches() {
 #[tokio::test(start_paused = true)]
 async fn a_deployment_sizes_a_pool_unless_code_does() {
     let system = start(r#"quillon.deployment."/user/pool-*".router.size = 7"#).await;
-    let pool = || Router::pool(Routing::round_robin(), Desk::default);
+    let pool = || Router::pool(Routing::round_robin(), Recorder::default);
     system.spawn_router("pool-a", pool()).unwrap();
     system.spawn_router("pool-b", pool().size(2)).unwrap();
     settle().await;

@@ -154,7 +154,7 @@ async fn unregistered_types_and_evictions_warn_once() {
             .dead_letters(options)
             .journal(JournalOptions::new().sqlite(database));
         let system = builder.register::<Order>().start().await.unwrap();
-        Desk::open(&system, "registered");
+        Recorder::spawn(&system, "registered");
         for name in ["a", "b", "c"] {
             spawn(&system, name, |_: u8, _| Ok(()));
             lose(&system, "/user/nobody", 0..5);

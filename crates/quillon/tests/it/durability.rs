@@ -163,7 +163,7 @@ async fn the_letters_of_a_shutdown_are_there_after_reopening() {
         [0, 1, 2]
     );
 
-    Desk::open(&system, "stuck");
+    Recorder::spawn(&system, "stuck");
     let selection = queue.select(Filter::new()).await.unwrap();
     let summary = queue
         .replay_all(&selection, ReplayOptions::new())
@@ -179,7 +179,7 @@ async fn writes_resume_when_a_full_disk_clears() {
     let site = Site::new(Store::Persistent);
     let database = Database::open(site.database()).await.unwrap();
     let system = start_on(database.dead_letters("dead_letters", "test").await.unwrap()).await;
-    let (queue, desk) = (system.dead_letters(), Desk::open(&system, "desk"));
+    let (queue, recorder) = (system.dead_letters(), Recorder::spawn(&system, "recorder"));
     lose(&system, "/user/a", [0]);
     queue.flush().await.unwrap();
 
@@ -193,8 +193,8 @@ async fn writes_resume_when_a_full_disk_clears() {
     let metrics = queue.metrics();
     assert!(metrics.failing && metrics.write_errors > 0 && metrics.backlog == 1_999);
     assert_eq!(ids(&queue, Filter::new()).await, [0], "reading still works");
-    system.select("/user/desk").tell(order(7));
-    desk.received(1).await;
+    system.select("/user/recorder").tell(order(7));
+    recorder.received(1).await;
 
     database.limit_size(u64::MAX).await.unwrap();
     until(async || queue.metrics().size == 2_000).await;

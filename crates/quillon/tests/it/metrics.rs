@@ -224,7 +224,7 @@ async fn an_application_adds_its_collectors_or_takes_those_of_several_systems() 
             .register(Box::new(system.metrics().collector()))
             .unwrap();
     }
-    shop.spawn("desk", Desk::default).unwrap();
+    shop.spawn("recorder", Recorder::default).unwrap();
     let gathered = gather(&registry);
     assert_eq!(gathered[r#"actor_created_total{system="shop"}"#], 1.0);
     assert_eq!(gathered[r#"actor_created_total{system="mail"}"#], 0.0);
@@ -252,7 +252,7 @@ fn a_registry_keeps_the_last_figures_but_not_the_system() {
             registry
                 .register(Box::new(system.metrics().collector()))
                 .unwrap();
-            system.spawn("desk", Desk::default).unwrap();
+            system.spawn("recorder", Recorder::default).unwrap();
             if shut_down {
                 system.terminate().await.unwrap();
                 tokio::task::yield_now().await;

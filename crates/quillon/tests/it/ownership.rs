@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 
 use crate::common::*;
 
-/// A system whose desk holds each order until it is let go.
+/// A system whose recorder holds each order until it is let go.
 struct Process {
     queue: DeadLetters,
     gate: Arc<Semaphore>,
@@ -35,9 +35,9 @@ impl Process {
             .dead_letter_store(store.clone());
         let system = builder.register::<Order>().start().await.unwrap();
         let gate = Arc::new(Semaphore::new(0));
-        let desk = gate.clone();
+        let recorder = gate.clone();
         system
-            .spawn("desk", move || Gated(desk.clone(), succeeds))
+            .spawn("recorder", move || Gated(recorder.clone(), succeeds))
             .unwrap();
         Self {
             queue: system.dead_letters(),
@@ -47,10 +47,10 @@ impl Process {
     }
 
     async fn replay(&self, id: Uuid) -> Replay {
-        self.queue.replay_to(id, "/user/desk").await.unwrap()
+        self.queue.replay_to(id, "/user/recorder").await.unwrap()
     }
 
-    /// Lets the desk finish, and waits until the end of its replay is written.
+    /// Lets the recorder finish, and waits until the end of its replay is written.
     async fn finish(&self) {
         self.gate.add_permits(1);
         self.system.terminate().await.unwrap();

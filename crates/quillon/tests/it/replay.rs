@@ -19,8 +19,8 @@ async fn a_letter_is_replayed_once_and_marked_when_it_is_handled() {
         let (system, queue) = site.start().await;
         lose(&system, "/user/a", [1]);
         let id = oldest_first(&queue).await[0].id;
-        let desk = Desk::open(&system, "a");
-        desk.pause(true);
+        let recorder = Recorder::spawn(&system, "a");
+        recorder.pause(true);
         assert_eq!(queue.replay(id).await.unwrap(), replayed("/user/a"));
         assert!(queue.get(id).await.unwrap().is_none());
         assert_eq!(
@@ -29,14 +29,14 @@ async fn a_letter_is_replayed_once_and_marked_when_it_is_handled() {
         );
         assert_eq!(queue.replay(id).await.unwrap(), Replay::InProgress);
 
-        desk.pause(false);
+        recorder.pause(false);
         settled(&queue).await;
         assert_eq!(
             ids(&queue, Filter::new().status(Status::Replayed)).await,
             [1]
         );
         assert_eq!(queue.replay(id).await.unwrap(), Replay::UnknownEntry);
-        assert_eq!((desk.ids(), queue.metrics().replayed), (vec![1], 1));
+        assert_eq!((recorder.ids(), queue.metrics().replayed), (vec![1], 1));
     }
 }
 
@@ -47,7 +47,7 @@ async fn a_refusal_leaves_the_entry_as_it_was() {
         lose(&system, "/user/a", [1]);
         let before = oldest_first(&queue).await.remove(0);
         spawn(&system, "numbers", |_: u8, _| Ok(()));
-        let full = Desk::open_with(
+        let full = Recorder::spawn_with(
             &system,
             "full",
             SpawnOptions::new().mailbox(Mailbox::bounded(1)),
@@ -170,7 +170,7 @@ async fn a_letter_that_keeps_failing_is_quarantined_across_restarts() {
     system.terminate().await.unwrap();
 
     let (system, queue) = site.start().await;
-    Desk::open(&system, "a");
+    Recorder::spawn(&system, "a");
     assert_eq!(
         queue.replay_to(id, "/user/a").await.unwrap(),
         Replay::Quarantined
@@ -209,7 +209,7 @@ async fn an_edit_is_delivered_exactly_and_the_original_is_kept() {
         let (system, queue) = site.start().await;
         lose(&system, "/user/a", [u64::MAX]);
         let before = oldest_first(&queue).await.remove(0);
-        let desk = Desk::open(&system, "a");
+        let recorder = Recorder::spawn(&system, "a");
         let edit = "\u{feff}{\r\n \"id\": 18446744073709551615, \"note\": \"fixed\" }\r\n";
         let options = ReplayOptions::new().payload(edit).via("cli");
         assert!(
@@ -220,7 +220,7 @@ async fn an_edit_is_delivered_exactly_and_the_original_is_kept() {
                 .is_replayed()
         );
         assert_eq!(
-            desk.received(1).await,
+            recorder.received(1).await,
             [Order {
                 id: u64::MAX,
                 note: "fixed".into()
@@ -276,7 +276,10 @@ async fn rivals_for_one_letter_make_one_delivery() {
     let ((system, queue), (rival_system, rival)) = (site.start().await, site.start().await);
     lose(&system, "/user/a", 0..200);
     let entries = oldest_first(&queue).await;
-    let desks = [Desk::open(&system, "a"), Desk::open(&rival_system, "a")];
+    let recorders = [
+        Recorder::spawn(&system, "a"),
+        Recorder::spawn(&rival_system, "a"),
+    ];
     let one_by_one = |queue: &quillon::dead_letters::DeadLetters| {
         let replays = entries.iter().map(|entry| {
             let (queue, id) = (queue.clone(), entry.id);
@@ -299,7 +302,7 @@ async fn rivals_for_one_letter_make_one_delivery() {
     );
 
     settled(&queue).await;
-    let mut delivered = desks.map(|desk| desk.ids()).concat();
+    let mut delivered = recorders.map(|recorder| recorder.ids()).concat();
     delivered.sort_unstable();
     assert_eq!(delivered, Vec::from_iter(0..200));
 }
@@ -313,17 +316,17 @@ async fn a_claim_is_renewed_and_never_evicted() {
     let (system, queue) = site.start_with(options).await;
     lose(&system, "/user/a", [1]);
     let id = oldest_first(&queue).await[0].id;
-    let desk = Desk::open(&system, "a");
-    desk.pause(true);
+    let recorder = Recorder::spawn(&system, "a");
+    recorder.pause(true);
     queue.replay(id).await.unwrap();
     lose(&system, "/user/b", 2..10);
     let expiry = async || queue.find(id).await.unwrap().unwrap().claim.unwrap().until;
     let first = expiry().await;
     until(async || expiry().await > first + Duration::from_millis(300)).await;
 
-    desk.pause(false);
+    recorder.pause(false);
     settled(&queue).await;
-    assert_eq!(desk.ids(), [1]);
+    assert_eq!(recorder.ids(), [1]);
     assert_eq!(
         ids(&queue, Filter::new().any_status()).await,
         [9, 8],

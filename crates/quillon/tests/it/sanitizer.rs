@@ -30,9 +30,9 @@ async fn a_masked_letter_replays_only_when_allowed_or_edited() {
         (true, Some("bad card ***"))
     );
 
-    let (desk, to) = (
-        Desk::open(&system, "desk"),
-        ReplayOptions::new().to("/user/desk"),
+    let (recorder, to) = (
+        Recorder::spawn(&system, "recorder"),
+        ReplayOptions::new().to("/user/recorder"),
     );
     assert_eq!(
         queue.replay_with(entries[0].id, to.clone()).await.unwrap(),
@@ -46,7 +46,7 @@ async fn a_masked_letter_replays_only_when_allowed_or_edited() {
         .replay_with(entries[1].id, to.payload(r#"{"id":2,"note":"4111-2222"}"#))
         .await
         .unwrap();
-    let notes: Vec<_> = desk
+    let notes: Vec<_> = recorder
         .received(2)
         .await
         .into_iter()

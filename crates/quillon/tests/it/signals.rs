@@ -44,7 +44,7 @@ async fn serve(database: OsString) {
         .add_task(phase::SERVICE_STOP, "hangs", hangs)
         .unwrap();
 
-    Desk::open_with(&system, "stuck", SpawnOptions::new().keep_failed()).pause(true);
+    Recorder::spawn_with(&system, "stuck", SpawnOptions::new().keep_failed()).pause(true);
     lose(&system, "/user/stuck", 0..100);
     let terminated = system.run_until_terminated();
     println!("ready");

@@ -9,9 +9,9 @@ use crate::common::*;
 async fn the_kit_sees_the_letters_that_a_built_system_stores_and_replays() {
     for site in Site::both() {
         let kit = TestKit::around(site.start().await.0);
-        lose(&kit, "/user/desk", [7]);
+        lose(&kit, "/user/recorder", [7]);
         let letter = kit.expect_dead_letter(Reason::NoSuchActor).await;
-        let desk = kit.probe_named("desk");
+        let recorder = kit.probe_named("recorder");
         assert!(
             kit.dead_letters()
                 .replay(letter.id())
@@ -19,12 +19,12 @@ async fn the_kit_sees_the_letters_that_a_built_system_stores_and_replays() {
                 .unwrap()
                 .is_replayed()
         );
-        desk.expect(order(7)).await;
+        recorder.expect(order(7)).await;
 
         kit.scheduler()
-            .once(Duration::from_secs(600), &desk, order(8));
+            .once(Duration::from_secs(600), &recorder, order(8));
         kit.advance(Duration::from_secs(600)).await;
-        assert_eq!(desk.drain(), [order(8)]);
+        assert_eq!(recorder.drain(), [order(8)]);
         kit.expect_no_leaked_actors().await;
         kit.shutdown().await;
     }
