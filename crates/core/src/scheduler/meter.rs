@@ -20,7 +20,19 @@ fn upper_bound_nanos(bucket: usize) -> u64 {
     1_000 << (2 * bucket)
 }
 
+fn bucket_of(nanos: u64) -> usize {
+    let bucket = (0..BUCKETS).find(|&bucket| nanos <= upper_bound_nanos(bucket));
+    bucket.unwrap_or(BUCKETS)
+}
+
 impl Histogram {
+    /// Adds a sample.
+    pub fn record(&mut self, sample: Duration) {
+        let nanos = sample.as_nanos() as u64;
+        self.counts[bucket_of(nanos)] += 1;
+        self.nanos = self.nanos.wrapping_add(nanos);
+    }
+
     /// Each bucket's upper bound, with the number of samples at or below it.
     pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> {
         (0..BUCKETS).map(|bucket| {
@@ -66,8 +78,7 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub(crate) fn record(&self, nanos: u64) {
-        let bucket = (0..BUCKETS).find(|&bucket| nanos <= upper_bound_nanos(bucket));
-        self.counts[bucket.unwrap_or(BUCKETS)].add(1);
+        self.counts[bucket_of(nanos)].add(1);
         self.nanos.add(nanos);
     }
 
