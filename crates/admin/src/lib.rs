@@ -14,6 +14,8 @@ mod options;
 mod probes;
 mod routes;
 mod server;
+#[doc(hidden)]
+pub mod spi;
 mod token;
 pub mod wire;
 
@@ -21,11 +23,3 @@ pub use axum;
 pub use error::AdminError;
 pub use options::AdminOptions;
 pub use routes::AdminExt;
-
-/// What Quillon's other crates need of this one. It is not for applications, and changes freely.
-#[doc(hidden)]
-pub mod spi {
-    pub use crate::api::ClusterView;
-    pub use crate::options::AdminSettings;
-    pub use crate::server::Wiring;
-}

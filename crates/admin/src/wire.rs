@@ -34,6 +34,7 @@ pub struct ReplayRequest {
 /// What a letter's history names as the origin of a replay.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Interface {
     /// Any other client.
     #[default]
@@ -109,6 +110,7 @@ impl From<Outcome> for Explained {
 /// One line of the answer to a bulk replay or a purge. The last is `Summary`, `Purged` or `Error`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Line {
     /// What became of one letter of a replay.
     Letter(Explained),

@@ -122,28 +122,28 @@ impl Database {
     }
 }
 
-impl Journal {
-    /// Gives `system` a journal on the store that `open` returns, and has its shutdown wait for the
-    /// appends under way. The `quillon` builder calls this; applications need not.
-    pub fn attach<F>(
-        system: &ActorSystem,
-        open: impl Fn() -> F + Send + Sync + 'static,
-    ) -> Result<(), ShutdownError>
-    where
-        F: Future<Output = Result<Arc<dyn JournalStore>, StoreError>> + Send + 'static,
-    {
-        let journal = Self::new(open, system);
-        system.set_extension(journal.clone());
-        system
-            .coordinated_shutdown()
-            .add_final_task("close-journal", |_| async move {
-                let (done, finished) = oneshot::channel();
-                let _ = journal.writer.send(Request::Close(done));
-                let _ = finished.await;
-                Ok(())
-            })
-    }
+/// Gives `system` a journal on the store that `open` returns, and has its shutdown wait for the
+/// appends under way.
+pub fn attach<F>(
+    system: &ActorSystem,
+    open: impl Fn() -> F + Send + Sync + 'static,
+) -> Result<(), ShutdownError>
+where
+    F: Future<Output = Result<Arc<dyn JournalStore>, StoreError>> + Send + 'static,
+{
+    let journal = Journal::new(open, system);
+    system.set_extension(journal.clone());
+    system
+        .coordinated_shutdown()
+        .add_final_task("close-journal", |_| async move {
+            let (done, finished) = oneshot::channel();
+            let _ = journal.writer.send(Request::Close(done));
+            let _ = finished.await;
+            Ok(())
+        })
+}
 
+impl Journal {
     fn new<F>(open: impl Fn() -> F + Send + Sync + 'static, system: &ActorSystem) -> Self
     where
         F: Future<Output = Result<Arc<dyn JournalStore>, StoreError>> + Send + 'static,

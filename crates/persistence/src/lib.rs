@@ -12,6 +12,8 @@ mod journal;
 mod keys;
 mod projection;
 mod snapshots;
+#[doc(hidden)]
+pub mod spi;
 pub mod store;
 mod writer;
 
@@ -21,7 +23,7 @@ pub use error::JournalError;
 pub use event::{FromJournal, RawEvent, Recorded};
 pub use journal::{Journal, PersistenceExt};
 pub use projection::{
-    EventSource, Parking, Projection, ProjectionError, ProjectionHandle, ProjectionOptions,
-    ProjectionSettings, Recovery, Skipped, SkippedEvent,
+    EventSource, Projection, ProjectionError, ProjectionHandle, ProjectionOptions, Recovery,
+    SkippedEvent,
 };
 pub use snapshots::Snapshots;

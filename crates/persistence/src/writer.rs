@@ -10,6 +10,7 @@ use futures::future::join_all;
 use futures::stream::{FuturesUnordered, StreamExt};
 use hashbrown::HashSet;
 use quillon_core::Backoff;
+use quillon_core::spi::{Failed, retry};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
@@ -137,28 +138,25 @@ async fn commit(
     appends: &Arc<Vec<Append>>,
 ) -> Result<Vec<Outcome>, StoreError> {
     let backoff = Backoff::exponential(Duration::from_millis(10), Duration::from_millis(250));
-    let (began, mut in_doubt, mut failures) = (Instant::now(), false, 0);
-    loop {
-        match database.call(|store| store.append(appends.clone())).await {
-            Ok(outcomes) if in_doubt => {
-                let outcomes = appends.iter().zip(outcomes);
-                return Ok(join_all(
-                    outcomes.map(|(append, outcome)| confirm(database, append, outcome)),
-                )
-                .await);
+    let (began, mut in_doubt) = (Instant::now(), false);
+    let attempt = || database.call(|store| store.append(appends.clone()));
+    let pause = |Failed { error, delay, .. }: Failed<StoreError>| {
+        in_doubt |= error.in_doubt;
+        let error = StoreError { in_doubt, ..error };
+        async move {
+            if began.elapsed() >= PATIENCE {
+                return Err(error);
             }
-            Ok(outcomes) => return Ok(outcomes.into_iter().map(Ok).collect()),
-            Err(error) if began.elapsed() >= PATIENCE => {
-                return Err(StoreError {
-                    in_doubt: in_doubt || error.in_doubt,
-                    ..error
-                });
-            }
-            Err(error) => in_doubt |= error.in_doubt,
+            sleep(delay).await;
+            Ok(())
         }
-        sleep(backoff.delay(failures)).await;
-        failures += 1;
+    };
+    let outcomes = retry(backoff, attempt, pause).await?;
+    if !in_doubt {
+        return Ok(outcomes.into_iter().map(Ok).collect());
     }
+    let outcomes = appends.iter().zip(outcomes);
+    Ok(join_all(outcomes.map(|(append, outcome)| confirm(database, append, outcome))).await)
 }
 
 /// A store knows a repeat by its events. If those were deleted meanwhile, its refusal proves nothing.

@@ -13,8 +13,9 @@ use quillon_deadletters::store::LetterStore;
 use quillon_deadletters::{DeadLetterOptions, QueueError, Store};
 use quillon_kafka::KafkaOptions;
 use quillon_metrics::MetricsExt;
+use quillon_persistence::SkippedEvent;
+use quillon_persistence::spi::Parking;
 use quillon_persistence::store::{JournalStore, StoreError};
-use quillon_persistence::{Journal, Parking, SkippedEvent};
 
 use crate::database::LazyDatabase;
 use crate::settings::AllOptions;
@@ -236,7 +237,7 @@ impl SystemBuilder {
                 }
             }
         };
-        Journal::attach(&system, open).map_err(SystemError::from)?;
+        quillon_persistence::spi::attach(&system, open).map_err(SystemError::from)?;
         if persistent {
             system.set_extension(Parking::new(crate::parking::park));
         }

@@ -2,7 +2,7 @@
 
 use quillon_core::{ActorError, ActorSystem, Encoded};
 use quillon_deadletters::{DeadLettersExt, Parked, Source};
-use quillon_persistence::Skipped;
+use quillon_persistence::spi::Skipped;
 use uuid::Uuid;
 
 pub(crate) async fn park(system: ActorSystem, skipped: Skipped) -> Result<Uuid, ActorError> {

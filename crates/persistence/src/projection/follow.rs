@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use quillon_core::spi::{Failed, retry};
 use quillon_core::{ActorError, ActorRef, ActorSystem, Backoff};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -222,18 +223,13 @@ impl<P: Projection> Follower<P> {
         call: impl Fn() -> F,
     ) -> Result<T, ProjectionError> {
         let backoff = Backoff::exponential(Duration::from_millis(50), Duration::from_secs(5));
-        let mut failures = 0_u32;
-        loop {
-            match call().await {
-                Ok(value) => return Ok(value),
-                Err(error) if failures == 0 => {
-                    tracing::warn!(actor = %self.actor.path(), %error, "a projection waits for its database")
-                }
-                Err(_) => {}
+        retry(backoff, call, |Failed { error, earlier, delay }| {
+            if earlier == 0 {
+                tracing::warn!(actor = %self.actor.path(), %error, "a projection waits for its database");
             }
-            self.pause(backoff.delay(failures)).await?;
-            failures = failures.saturating_add(1);
-        }
+            self.pause(delay)
+        })
+        .await
     }
 
     async fn pause(&self, delay: Duration) -> Result<(), ProjectionError> {

@@ -5,6 +5,7 @@
 
 mod follow;
 mod options;
+mod parking;
 mod skipped;
 
 use std::panic::AssertUnwindSafe;
@@ -20,7 +21,8 @@ use tokio::task::JoinSet;
 use crate::{FromJournal, JournalError, Recorded};
 use follow::Follower;
 pub use options::{EventSource, ProjectionOptions, ProjectionSettings, Recovery};
-pub use skipped::{Parking, Skipped, SkippedEvent};
+pub use parking::{Parking, Skipped};
+pub use skipped::SkippedEvent;
 
 /// Handles each event of one [`EventSource`], in order and at least once.
 ///

@@ -164,6 +164,7 @@ pub struct NewEvent {
 
 /// What became of an [`Append`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Appended {
     /// Its events are committed.
     Written,

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use quillon_core::*;
+use quillon_persistence::spi::Parking;
 use quillon_persistence::*;
 use tokio::time::{Instant, sleep};
 

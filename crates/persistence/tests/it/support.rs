@@ -124,7 +124,10 @@ impl Disk {
             ActorSystem::start("test", SystemOptions::new(), None).unwrap(),
             self.clone(),
         );
-        Journal::attach(&system, move || std::future::ready(Ok(disk.clone() as _))).unwrap();
+        quillon_persistence::spi::attach(&system, move || {
+            std::future::ready(Ok(disk.clone() as _))
+        })
+        .unwrap();
         system
     }
 
