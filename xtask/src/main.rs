@@ -70,7 +70,12 @@ fn run(chore: Chore) -> Result<()> {
         Chore::Test(options) => checks::test(&options),
         Chore::Lint(options) => checks::lint(&options),
         Chore::WithServers { command } => {
-            Servers::start()?.run(Command::new(&command[0]).args(&command[1..]))
+            // Anything but a test may be a timing.
+            let servers = match command.iter().any(|word| word == "test") {
+                true => Servers::start()?,
+                false => Servers::start_durable()?,
+            };
+            servers.run(Command::new(&command[0]).args(&command[1..]))
         }
         Chore::ClusterDemo => demo::run(),
         Chore::MissingPackages => {

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use deadpool::managed::{Object, Pool, PoolError};
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 
 use crate::PostgresError;
 use crate::address::Address;
+use crate::connection::{Connection, Failure};
 use crate::hosts::Hosts;
+use crate::statement::{Parameters, Statement};
 
 type Client = Object<Hosts>;
-
-pub(crate) type Parameters<'a> = [&'a (dyn ToSql + Sync)];
 
 /// A pool of connections to one database, which replaces those that break. Clones share it.
 #[derive(Clone)]
@@ -23,15 +22,12 @@ pub struct Database {
 
 impl Database {
     /// Connects to `postgres://user:password@host:port/database?parameters`, with up to `pool_size`
-    /// connections. It creates nothing.
+    /// connections. The `PG*` variables fill in what the URL leaves out, as they do for psql. It
+    /// creates nothing.
     pub async fn connect(url: &str, pool_size: usize) -> Result<Self, PostgresError> {
         let address = Address::parse(url).map_err(|cause| PostgresError::new("URL", cause))?;
         let place = address.place();
-        let tls = address
-            .tls
-            .connector()
-            .map_err(|cause| PostgresError::new(&place, cause))?;
-        let pool = Pool::builder(Hosts::new(address.hosts, tls))
+        let pool = Pool::builder(Hosts::new(address))
             .max_size(pool_size.max(1))
             .build()
             .map_err(|error| PostgresError::new(&place, error))?;
@@ -61,31 +57,23 @@ impl Database {
             .map_err(|cause| PostgresError::new("URL", cause))
     }
 
-    /// Runs one statement, planned for these very parameters.
+    /// Runs one statement as a transaction.
     pub(crate) async fn query(
         &self,
         sql: &str,
         parameters: &Parameters<'_>,
     ) -> Result<Vec<Row>, PostgresError> {
-        let mut lease = self.lease().await?;
-        let result = lease.client().query(sql, parameters).await;
-        lease.end(result)
+        Ok(self.transaction("", &[(sql, parameters)]).await?.remove(0))
     }
 
-    /// Runs one statement that each connection prepares once.
-    pub(crate) async fn query_cached(
+    /// Runs `check` and then `statements` as one transaction, and returns the rows of each statement.
+    pub(crate) async fn transaction(
         &self,
-        sql: &str,
-        parameters: &Parameters<'_>,
-    ) -> Result<Vec<Row>, PostgresError> {
-        let mut lease = self.lease().await?;
-        let client = lease.client();
-        let result = async {
-            client
-                .query(&client.prepare_cached(sql).await?, parameters)
-                .await
-        }
-        .await;
+        check: &str,
+        statements: &[Statement<'_>],
+    ) -> Result<Vec<Vec<Row>>, PostgresError> {
+        let lease = self.lease().await?;
+        let result = lease.connection().transaction(check, statements).await;
         lease.end(result)
     }
 
@@ -98,6 +86,10 @@ impl Database {
             Err(PoolError::Backend(cause)) => Err(self.error(cause)),
             Err(error) => Err(self.error(error)),
         }
+    }
+
+    pub(crate) fn place(&self) -> &str {
+        &self.place
     }
 
     pub(crate) fn pool_size(&self) -> usize {
@@ -123,19 +115,19 @@ pub(crate) struct Lease<'a> {
 }
 
 impl Lease<'_> {
-    pub(crate) fn client(&mut self) -> &mut Client {
-        self.client.as_mut().expect("it is taken only at the end")
+    pub(crate) fn connection(&self) -> &Connection {
+        self.client.as_ref().expect("it is taken only at the end")
     }
 
     pub(crate) fn end<T>(
         mut self,
-        result: Result<T, tokio_postgres::Error>,
+        result: Result<T, impl Into<Failure>>,
     ) -> Result<T, PostgresError> {
         if result.is_ok() {
             self.client = None;
         }
         // After an error too, since the server may have become a read-only standby.
-        result.map_err(|error| PostgresError::sent(&self.database.place, &error))
+        result.map_err(|failure| PostgresError::sent(&self.database.place, &failure.into()))
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::error::Error;
 
-use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::error::SqlState;
+
+use crate::connection::Failure;
 
 /// What went wrong, and on which server.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -11,7 +13,7 @@ pub struct PostgresError {
     place: String,
     pub(crate) cause: String,
     in_doubt: bool,
-    pub(crate) is_duplicate: bool,
+    code: Option<SqlState>,
 }
 
 impl PostgresError {
@@ -20,20 +22,27 @@ impl PostgresError {
             place: place.into(),
             cause: cause.to_string(),
             in_doubt: false,
-            is_duplicate: false,
+            code: None,
         }
     }
 
-    /// For a statement that was sent. Only the server's own refusal proves that it was rolled back.
-    pub(crate) fn sent(place: &str, error: &tokio_postgres::Error) -> Self {
-        let refused = error
-            .as_db_error()
-            .is_some_and(|error| error.parsed_severity() == Some(Severity::Error));
+    /// For a transaction that was sent.
+    pub(crate) fn sent(place: &str, failure: &Failure) -> Self {
         Self {
-            in_doubt: !refused,
-            is_duplicate: error.code() == Some(&SqlState::UNIQUE_VIOLATION),
-            ..Self::new(place, describe(error))
+            in_doubt: !failure.is_rolled_back,
+            code: failure.error.code().cloned(),
+            ..Self::new(place, describe(&failure.error))
         }
+    }
+
+    /// Whether the server refused, and so changed nothing.
+    pub(crate) fn is_refusal(&self) -> bool {
+        !self.in_doubt && self.code.is_some()
+    }
+
+    /// Whether it refused with this code.
+    pub(crate) fn is(&self, code: &SqlState) -> bool {
+        self.is_refusal() && self.code.as_ref() == Some(code)
     }
 }
 

@@ -11,17 +11,21 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Every write is one statement, so a process that freezes holds no lock.
+//! Every call is one transaction, sent whole, and keeps no session state. So a pooler in transaction
+//! mode may stand between it and the server.
 
 mod address;
 mod columns;
+mod connection;
 mod database;
 mod error;
 mod hosts;
 mod journal;
 mod letters;
 mod migrate;
+mod statement;
 mod tls;
+mod vacuum;
 
 pub use database::Database;
 pub use error::PostgresError;

@@ -1,12 +1,15 @@
 //! Versioned migrations, which several processes may run at the same moment.
 
 use quillon_deadletters::store::check_table_name;
-use tokio_postgres::{Error, GenericClient};
 
+use crate::statement::Parameters;
 use crate::{Database, PostgresError};
 
 /// The advisory lock that migrations take: "quillon" in ASCII.
 const LOCK: i64 = 0x71_75_69_6c_6c_6f_6e;
+
+const RECORDED: &str =
+    "SELECT coalesce(max(version), 0) FROM quillon_migrations WHERE kind = $1 AND name = $2";
 
 /// The scripts that build one group of tables. The version is the number of them that have run.
 pub(crate) struct Schema {
@@ -30,29 +33,32 @@ impl Database {
         if self.version(schema, table).await? == schema.steps.len() {
             return Ok(());
         }
-        let mut lease = self.lease().await?;
+        let lease = self.lease().await?;
+        let (connection, name): (_, &Parameters<'_>) =
+            (lease.connection(), &[&schema.kind, &table]);
         let migration = async {
-            let transaction = lease.client().transaction().await?;
-            transaction
-                .execute("SELECT pg_advisory_xact_lock($1)", &[&LOCK])
-                .await?;
-            let create = "CREATE TABLE IF NOT EXISTS quillon_migrations (
-                kind text, name text, version integer, applied_at timestamptz NOT NULL DEFAULT now(),
-                PRIMARY KEY (kind, name, version))";
-            transaction.batch_execute(create).await?;
-            let done = recorded(&*transaction, schema, table).await?;
-            for (version, step) in (1_i32..).zip(schema.steps).skip(done) {
-                transaction
+            // This transaction waits for answers between its statements, so it is given longer.
+            let begin = format!(
+                "{} SET LOCAL idle_in_transaction_session_timeout = '10s';
+                 SELECT pg_advisory_xact_lock({LOCK});
+                 CREATE TABLE IF NOT EXISTS quillon_migrations (
+                     kind text, name text, version integer, applied_at timestamptz NOT NULL DEFAULT now(),
+                     PRIMARY KEY (kind, name, version))",
+                connection.begin
+            );
+            connection.client.batch_execute(&begin).await?;
+            let done: i32 = connection.query((RECORDED, name)).await?[0].try_get(0)?;
+            for (version, step) in (1_i32..).zip(schema.steps).skip(done as usize) {
+                connection
+                    .client
                     .batch_execute(&step.replace("{table}", table))
                     .await?;
-                transaction
-                    .execute(
-                        "INSERT INTO quillon_migrations VALUES ($1, $2, $3)",
-                        &[&schema.kind, &table, &version],
-                    )
+                let record = "INSERT INTO quillon_migrations VALUES ($1, $2, $3)";
+                connection
+                    .query((record, &[&schema.kind, &table, &version]))
                     .await?;
             }
-            transaction.commit().await
+            connection.client.batch_execute("COMMIT").await
         };
         let result = migration.await;
         lease.end(result).map_err(|error| {
@@ -73,26 +79,12 @@ impl Database {
         {
             return Ok(0);
         }
-        let mut lease = self.lease().await?;
-        let result = recorded(&***lease.client(), schema, table).await;
-        match (lease.end(result)?, schema.steps.len()) {
+        let recorded = self.query(RECORDED, &[&schema.kind, &table]).await?;
+        match (recorded[0].get::<_, i32>(0) as usize, schema.steps.len()) {
             (version, known) if version > known => {
                 Err(self.error(format!("`{table}` is at version {version}, and this build reads version {known}; use a newer Quillon")))
             }
             (version, _) => Ok(version),
         }
     }
-}
-
-async fn recorded(
-    client: &(impl GenericClient + Sync),
-    schema: &Schema,
-    table: &str,
-) -> Result<usize, Error> {
-    let sql =
-        "SELECT coalesce(max(version), 0) FROM quillon_migrations WHERE kind = $1 AND name = $2";
-    Ok(client
-        .query_one(sql, &[&schema.kind, &table])
-        .await?
-        .try_get::<_, i32>(0)? as usize)
 }

@@ -2,7 +2,9 @@
 //! variable, and skips itself when that is not set.
 
 mod browser;
+pub mod failover;
 pub mod nats;
+pub mod pgbouncer;
 pub mod postgres;
 mod server;
 
@@ -19,6 +21,7 @@ use anyhow::{Context, Result, ensure};
 pub use self::server::{Server, free_port, signal};
 use crate::process;
 
+#[derive(Clone, Copy)]
 struct Need {
     /// The tests that cannot run without it.
     suite: &'static str,
@@ -41,6 +44,13 @@ const NEEDS: &[Need] = &[
         variable: "QUILLON_TEST_POSTGRES_URL",
         find: postgres::find,
         start: Some(postgres::start),
+    },
+    Need {
+        suite: "PgBouncer",
+        package: "pgbouncer",
+        variable: "QUILLON_TEST_PGBOUNCER",
+        find: pgbouncer::find,
+        start: None,
     },
     Need {
         suite: "cluster",
@@ -107,8 +117,23 @@ impl Servers {
         Self::start_those(|_| true)
     }
 
+    /// Like [`start`](Self::start), but PostgreSQL's commits wait for the disk, as timings need.
+    pub fn start_durable() -> Result<Self> {
+        Self::start_needs(wanted().map(|&need| match need.package {
+            "postgresql" => Need {
+                start: Some(postgres::start_durable),
+                ..need
+            },
+            _ => need,
+        }))
+    }
+
     /// Like [`start`](Self::start), for those whose variable is chosen.
     pub fn start_those(is_chosen: impl Fn(&str) -> bool) -> Result<Self> {
+        Self::start_needs(wanted().copied().filter(|need| is_chosen(need.variable)))
+    }
+
+    fn start_needs(needs: impl Iterator<Item = Need>) -> Result<Self> {
         ctrlc::set_handler(|| {
             let mut running = running();
             running.clear();
@@ -116,13 +141,13 @@ impl Servers {
         })?;
 
         let mut servers = Self::default();
-        for need in wanted().filter(|need| is_chosen(need.variable)) {
+        for need in needs {
             let Need {
                 suite,
                 package,
                 variable,
                 ..
-            } = *need;
+            } = need;
             let Some(program) = (need.find)() else {
                 let advice = format!(
                     "install {package} (on Debian, `apt-get install {package}`) or set {variable}"

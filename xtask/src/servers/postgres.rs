@@ -1,16 +1,16 @@
 //! A throwaway PostgreSQL cluster.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 use super::{
     on_path,
-    server::{Server, free_port},
+    server::{Server, free_port, private_folder, unprivileged},
 };
 use crate::process::output;
 
@@ -29,37 +29,31 @@ pub fn find() -> Option<PathBuf> {
         .filter(|programs| programs.join("initdb").is_file())
 }
 
-/// Starts one from the folder that [`find`] gave, and returns its URL too.
+/// Starts one from the folder that [`find`] gave, and returns its URL too. It does not wait for the disk.
 pub fn start(programs: &Path) -> Result<(Server, String)> {
-    let folder = tempfile::Builder::new()
-        .prefix("quillon-postgres-")
-        .tempdir()?;
+    create(programs, "--fsync=off")
+}
+
+/// Like [`start`], but a commit waits for the disk, as it does on users' servers.
+pub fn start_durable(programs: &Path) -> Result<(Server, String)> {
+    create(programs, "--fsync=on")
+}
+
+/// Takes apart a URL that this module gave.
+pub(super) fn port_and_password(url: &str) -> Result<(&str, &str)> {
+    let parts = url.strip_prefix("postgres://postgres:").and_then(|rest| {
+        let (password, port) = rest.strip_suffix("/postgres")?.split_once("@127.0.0.1:")?;
+        Some((port, password))
+    });
+    parts.context("the URL is not that of a throwaway server")
+}
+
+fn create(programs: &Path, fsync: &str) -> Result<(Server, String)> {
     // Any local user can reach the port, and a superuser can run programs as the server's owner.
     let password = format!("{:x}{:x}", getrandom::u64()?, getrandom::u64()?);
-    fs::write(folder.path().join("password"), &password)?;
-    output(Command::new("chmod").arg("700").arg(folder.path()))?;
-
-    // PostgreSQL refuses to run as root.
-    let as_root = output(Command::new("id").arg("-u"))? == "0";
-    if as_root {
-        output(
-            Command::new("chown")
-                .args(["-R", "postgres:"])
-                .arg(folder.path()),
-        )?;
-    }
-    let program = |name: &str| {
-        if !as_root {
-            return Command::new(programs.join(name));
-        }
-        let mut command = Command::new("setpriv");
-        command.args(["--reuid=postgres", "--regid=postgres", "--init-groups"]);
-        command.arg(programs.join(name));
-        command
-    };
-
+    let folder = private_folder("quillon-postgres-", &[("password", &password)])?;
     output(
-        program("initdb")
+        unprivileged(&programs.join("initdb"))?
             .current_dir(&folder)
             .args(["--pgdata=data", "--username=postgres", "--pwfile=password"])
             .args([
@@ -69,20 +63,31 @@ pub fn start(programs: &Path) -> Result<(Server, String)> {
                 "--no-sync",
             ]),
     )?;
+    serve(programs, folder, &password, fsync)
+}
 
+pub(super) fn serve(
+    programs: &Path,
+    folder: TempDir,
+    password: &str,
+    fsync: &str,
+) -> Result<(Server, String)> {
     let port = free_port()?.to_string();
     let address = ["-h", "127.0.0.1", "-p", &port];
-    let mut is_ready = Command::new(programs.join("pg_isready"));
-    is_ready.args(address);
-    let ready = move || output(&mut is_ready).is_ok();
-    let mut postgres = program("postgres");
+    let mut postgres = unprivileged(&programs.join("postgres"))?;
     postgres.args(["-D", "data"]).args(address).args([
         "--unix_socket_directories=",
-        "--fsync=off",
+        fsync,
         "--max_connections=300",
     ]);
     // On TERM it would wait for its clients to leave.
-    let server = Server::start(postgres, folder, "INT", ready)?;
+    let server = Server::start(postgres, folder, "INT", is_ready(programs, &port))?;
     let url = format!("postgres://postgres:{password}@127.0.0.1:{port}/postgres");
     Ok((server, url))
+}
+
+pub(super) fn is_ready(programs: &Path, port: &str) -> impl FnMut() -> bool + Send + use<> {
+    let mut command = Command::new(programs.join("pg_isready"));
+    command.args(["-h", "127.0.0.1", "-p", port]);
+    move || output(&mut command).is_ok()
 }

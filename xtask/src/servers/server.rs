@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     net::{Ipv4Addr, TcpListener},
+    path::Path,
     process::{Child, Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -62,6 +63,17 @@ impl Server {
         Ok(())
     }
 
+    /// Restarts it with more arguments, and another test of whether it is ready.
+    pub(super) fn restart_with(
+        &mut self,
+        arguments: &[&str],
+        ready: impl FnMut() -> bool + Send + 'static,
+    ) -> Result<()> {
+        self.command.args(arguments);
+        self.ready = Box::new(ready);
+        self.restart()
+    }
+
     /// Its process id, while it runs.
     pub fn id(&self) -> Option<u32> {
         self.child.as_ref().map(Child::id)
@@ -101,6 +113,38 @@ pub fn signal(child: &Child, name: &str) -> Result<()> {
     process::output(Command::new("sh").args(["-c", &kill])).map(drop)
 }
 
+fn is_root() -> Result<bool> {
+    Ok(process::output(Command::new("id").arg("-u"))? == "0")
+}
+
+/// PostgreSQL and PgBouncer refuse to run as root, so root runs them as the user `postgres`.
+pub(super) fn unprivileged(program: &Path) -> Result<Command> {
+    if !is_root()? {
+        return Ok(Command::new(program));
+    }
+    let mut command = Command::new("setpriv");
+    command.args(["--reuid=postgres", "--regid=postgres", "--init-groups"]);
+    command.arg(program);
+    Ok(command)
+}
+
+/// A temporary folder with these files, which only the user of [`unprivileged`] may open.
+pub(super) fn private_folder(prefix: &str, files: &[(&str, &str)]) -> Result<TempDir> {
+    let folder = tempfile::Builder::new().prefix(prefix).tempdir()?;
+    process::output(Command::new("chmod").arg("700").arg(folder.path()))?;
+    for (name, text) in files {
+        fs::write(folder.path().join(name), text)?;
+    }
+    if is_root()? {
+        process::output(
+            Command::new("chown")
+                .args(["-R", "postgres:"])
+                .arg(folder.path()),
+        )?;
+    }
+    Ok(folder)
+}
+
 /// A port on 127.0.0.1 that nothing was using just now.
 pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
@@ -108,7 +152,7 @@ pub fn free_port() -> Result<u16> {
         .port())
 }
 
-fn eventually(mut condition: impl FnMut() -> bool) -> bool {
+pub(super) fn eventually(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
         if start.elapsed() > PATIENCE {

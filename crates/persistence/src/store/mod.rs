@@ -44,6 +44,12 @@ pub trait JournalStore: Send + Sync + 'static {
         1
     }
 
+    /// Rises when this handle finds that acknowledged writes may have been lost, as in a failover.
+    /// Whatever was read before then must be read again.
+    fn rewinds(&self) -> u64 {
+        0
+    }
+
     /// The first stored events of `persistence_id` that are numbered above `after`.
     async fn read(&self, persistence_id: &str, after: u64) -> Result<Page, StoreError>;
 

@@ -1,5 +1,6 @@
 //! A cluster's members and leases, on the database's clock.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use quillon_core::Lease;
@@ -7,8 +8,10 @@ use quillon_persistence::store::{Member, Membership, Roster, StoreError, async_t
 use tokio_postgres::{Error, Row};
 use uuid::Uuid;
 
+use super::failover::Era;
 use super::{Journal, number};
 use crate::columns::signed;
+use crate::statement::Statement;
 
 fn lease(row: &Row) -> Result<Lease, Error> {
     Ok(Lease::new(row.try_get::<_, &str>(0)?, number(row, 1)?))
@@ -78,8 +81,19 @@ impl Membership for Journal {
         member: Uuid,
         names: &[&str],
     ) -> Result<Vec<Lease>, StoreError> {
-        let sql = r#"SELECT name, epoch FROM "{table}_acquire"($1, $2, $3)"#;
-        self.query(sql, &[&cluster, &member, &names], lease).await
+        let acquire =
+            &self.sql(r#"SELECT name, greatest(epoch, $4) FROM "{table}_acquire"($1, $2, $3)"#);
+        // A lease that looks new may be one whose row was lost in a failover.
+        let raise = &self.sql(r#"UPDATE "{table}_leases" SET epoch = $3 WHERE owner = $1 AND name = ANY ($2) AND epoch < $3"#);
+        let transaction = |era: Arc<Era>| async move {
+            let floor = era.floor();
+            let statements: [Statement<'_>; 2] = [
+                (acquire, &[&cluster, &member, &names, &floor]),
+                (raise, &[&member, &names, &floor]),
+            ];
+            self.database.transaction(&era.check, &statements).await
+        };
+        Ok(self.read_rows(&self.in_era(transaction).await?[0], lease)?)
     }
 
     async fn release(&self, leases: &[Lease]) -> Result<(), StoreError> {

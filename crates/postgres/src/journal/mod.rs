@@ -1,12 +1,16 @@
 //! The journal's tables.
 
 mod append;
+mod failover;
 mod heads;
 mod keys;
 mod members;
+mod snapshots;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 
+use parking_lot::Mutex;
 use quillon_core::{Codec, Encoded, Lease};
 use quillon_persistence::store::{
     Append, Appended, JournalStore, KeyStore, Membership, PAGE_BYTES, PAGE_EVENTS, Page, Snapshot,
@@ -15,10 +19,11 @@ use quillon_persistence::store::{
 use tokio_postgres::{Error, Row};
 
 use crate::columns::{escape, signed, unescape};
-use crate::database::Parameters;
 use crate::error::describe;
 use crate::migrate::Schema;
+use crate::statement::{Parameters, Statement};
 use crate::{Database, PostgresError};
+use failover::Era;
 use heads::Heads;
 
 const SCHEMA: Schema = Schema {
@@ -33,14 +38,18 @@ const SCHEMA: Schema = Schema {
 impl Database {
     /// The journal in the tables whose names begin with `table`. They are created if they are new.
     pub async fn journal(&self, table: &str) -> Result<Arc<dyn JournalStore>, PostgresError> {
-        self.migrate(&SCHEMA, table).await?;
-        Ok(Arc::new(Journal {
+        let journal = Journal {
             database: self.clone(),
             table: table.into(),
             // Half of the pool stays free for reads and dead letters.
             lanes: (self.pool_size() / 2).clamp(1, 4),
             heads: Heads::default(),
-        }))
+            era: Mutex::default(),
+            rewinds: AtomicU64::new(0),
+            meeting: tokio::sync::Mutex::default(),
+        };
+        Box::pin(journal.meet_server(&journal.era())).await?;
+        Ok(Arc::new(journal))
     }
 }
 
@@ -49,40 +58,48 @@ struct Journal {
     table: String,
     lanes: usize,
     heads: Heads,
+    era: Mutex<Arc<Era>>,
+    /// The era's count, which actors read for each command.
+    rewinds: AtomicU64,
+    /// Held while the era is being replaced.
+    meeting: tokio::sync::Mutex<()>,
 }
 
 impl Journal {
+    fn sql(&self, template: &str) -> String {
+        template.replace("{table}", &self.table)
+    }
+
+    /// The rows of each of `statements`.
+    async fn transaction(
+        &self,
+        statements: &[Statement<'_>],
+    ) -> Result<Vec<Vec<Row>>, PostgresError> {
+        self.in_era(|era| async move { self.database.transaction(&era.check, statements).await })
+            .await
+    }
+
+    fn read_rows<T>(
+        &self,
+        rows: &[Row],
+        read: impl FnMut(&Row) -> Result<T, Error>,
+    ) -> Result<Vec<T>, PostgresError> {
+        let values = rows.iter().map(read).collect::<Result<_, _>>();
+        values.map_err(|error| self.database.error(describe(&error)))
+    }
+
     async fn query<T>(
         &self,
         sql: &str,
         parameters: &Parameters<'_>,
         read: impl FnMut(&Row) -> Result<T, Error>,
     ) -> Result<Vec<T>, StoreError> {
-        let rows = self
-            .database
-            .query_cached(&sql.replace("{table}", &self.table), parameters)
-            .await?;
-        let values = rows.iter().map(read).collect::<Result<_, _>>();
-        Ok(values.map_err(|error| self.database.error(describe(&error)))?)
+        let rows = self.transaction(&[(&self.sql(sql), parameters)]).await?;
+        Ok(self.read_rows(&rows[0], read)?)
     }
 
     async fn execute(&self, sql: &str, parameters: &Parameters<'_>) -> Result<(), StoreError> {
         self.query(sql, parameters, |_| Ok(())).await.map(drop)
-    }
-
-    /// In `sql`, `{held}` is false once `lease` has passed on, and `parameters` begin at `$3`.
-    async fn execute_under(
-        &self,
-        lease: Option<&Lease>,
-        sql: &str,
-        parameters: &Parameters<'_>,
-    ) -> Result<(), StoreError> {
-        // The lock keeps the epoch from rising until this write is visible.
-        let held = r#"($1::text IS NULL OR EXISTS (SELECT FROM "{table}_leases" WHERE name = $1 AND epoch = $2 FOR SHARE))"#;
-        let (name, epoch) = lease.map(|it| (&*it.name, signed(it.epoch))).unzip();
-        let fence: &Parameters<'_> = &[&name, &epoch];
-        self.execute(&sql.replace("{held}", held), &[fence, parameters].concat())
-            .await
     }
 
     /// Cuts a page from the events that `from` yields for `key` above `after`, in the order of `place`.
@@ -94,18 +111,7 @@ impl Journal {
         after: u64,
     ) -> Result<Page, StoreError> {
         // The head first: read afterwards, it could count an event that the page was too early for.
-        let sql = format!("SELECT {place} FROM {from} ORDER BY {place} DESC LIMIT 1");
-        let head = self
-            .query(&sql, &[&escape(key)], |row| number(row, 0))
-            .await?
-            .pop()
-            .unwrap_or(0);
-        if head <= after {
-            return Ok(Page {
-                events: Vec::new(),
-                head,
-            });
-        }
+        let head = format!("SELECT {place} FROM {from} ORDER BY {place} DESC LIMIT 1");
         let sql = format!(
             "SELECT event_type, version, codec, payload, sequence, written_at, persistence_id, place FROM (
                  SELECT e.*, {place} AS place,
@@ -127,9 +133,17 @@ impl Journal {
                 offset: number(row, 7)?,
             })
         };
-        let events = self
-            .query(&sql, &[&escape(key), &signed(after)], event)
-            .await?;
+        let (key, after) = (escape(key), signed(after));
+        let statements: [Statement<'_>; 2] = [
+            (&self.sql(&head), &[&key]),
+            (&self.sql(&sql), &[&key, &after]),
+        ];
+        let rows = self.transaction(&statements).await?;
+        let head = self
+            .read_rows(&rows[0], |row| number(row, 0))?
+            .pop()
+            .unwrap_or(0);
+        let events = self.read_rows(&rows[1], event)?;
         Ok(Page { events, head })
     }
 }
@@ -155,11 +169,15 @@ impl JournalStore for Journal {
     }
 
     async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError> {
-        self.write(&appends).await
+        Ok(self.in_era(|era| self.write(era, &appends)).await?)
     }
 
     fn lanes(&self) -> usize {
         self.lanes
+    }
+
+    fn rewinds(&self) -> u64 {
+        self.rewinds.load(Acquire)
     }
 
     fn membership(self: Arc<Self>) -> Option<Arc<dyn Membership>> {
@@ -185,15 +203,9 @@ impl JournalStore for Journal {
         sequence: u64,
         lease: Option<&Lease>,
     ) -> Result<(), StoreError> {
-        // Its head may be about to move, and one wrong hint spoils those of a whole batch.
-        self.heads.forget(persistence_id);
-        let sql = r#"
-            WITH last AS (SELECT max(sequence) AS sequence FROM "{table}_events" WHERE persistence_id = $3 AND sequence <= $4 AND {held}),
-            tags AS (DELETE FROM "{table}_tags" WHERE persistence_id = $3 AND sequence <= (TABLE last)),
-            events AS (DELETE FROM "{table}_events" WHERE persistence_id = $3 AND sequence < (TABLE last))
-            UPDATE "{table}_events" SET payload = NULL WHERE persistence_id = $3 AND sequence = (TABLE last)"#;
-        self.execute_under(lease, sql, &[&escape(persistence_id), &signed(sequence)])
-            .await
+        Ok(self
+            .unless_rewound(|era| self.delete_prefix(era, persistence_id, sequence, lease))
+            .await?)
     }
 
     async fn save_snapshot(
@@ -202,31 +214,14 @@ impl JournalStore for Journal {
         snapshot: Snapshot,
         lease: Option<&Lease>,
     ) -> Result<(), StoreError> {
-        let Encoded {
-            name,
-            version,
-            codec,
-            bytes,
-        } = &snapshot.state;
-        let sql = r#"INSERT INTO "{table}_snapshots" AS s SELECT $3, $4, $5, $6, $7, $8 WHERE {held} ON CONFLICT (persistence_id) DO UPDATE
-                     SET (sequence, state_type, version, codec, payload) = ($4, $5, $6, $7, $8) WHERE s.sequence <= $4"#;
-        let (id, sequence) = (escape(persistence_id), signed(snapshot.sequence));
-        self.execute_under(
-            lease,
-            sql,
-            &[
-                &id,
-                &sequence,
-                &escape(name),
-                &i64::from(*version),
-                &codec.as_str(),
-                bytes,
-            ],
-        )
-        .await
+        Ok(self
+            .unless_rewound(|era| self.write_snapshot(era, persistence_id, &snapshot, lease))
+            .await?)
     }
 
     async fn snapshot(&self, persistence_id: &str) -> Result<Option<Snapshot>, StoreError> {
+        // Every recovery begins here.
+        self.heads.clear_loss(persistence_id);
         let sql = r#"SELECT state_type, version, codec, payload, sequence FROM "{table}_snapshots" WHERE persistence_id = $1"#;
         let read = |row: &Row| {
             Ok(Snapshot {
@@ -247,11 +242,14 @@ impl JournalStore for Journal {
         offset: u64,
     ) -> Result<(), StoreError> {
         let sql = r#"INSERT INTO "{table}_offsets" VALUES ($1, $2, $3) ON CONFLICT (projection, source) DO UPDATE SET position = $3"#;
-        self.execute(
-            sql,
+        let statement: Statement<'_> = (
+            &self.sql(sql),
             &[&escape(projection), &escape(source), &signed(offset)],
-        )
-        .await
+        );
+        let save = |era: Arc<Era>| async move {
+            self.database.transaction(&era.check, &[statement]).await
+        };
+        Ok(self.unless_rewound(save).await.map(drop)?)
     }
 
     async fn offset(&self, projection: &str, source: &str) -> Result<u64, StoreError> {

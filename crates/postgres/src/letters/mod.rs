@@ -15,6 +15,7 @@ use quillon_deadletters::store::{
     Batch, LetterStore, LetterStoreError, Query, Sizes, Span, Tally, async_trait,
 };
 use quillon_deadletters::{Claim, Entry, Status};
+use tokio_postgres::error::SqlState;
 use uuid::Uuid;
 
 use crate::columns::{escape, signed, unescape};
@@ -113,7 +114,9 @@ impl LetterStore for Letters {
         }
         // Looking for each id first is costly, and only a batch that is being repeated needs it.
         match self.insert_rows(&entries, "").await {
-            Err(error) if error.is_duplicate => Ok(self.insert_rows(&entries, SKIP_KNOWN).await?),
+            Err(error) if error.is(&SqlState::UNIQUE_VIOLATION) => {
+                Ok(self.insert_rows(&entries, SKIP_KNOWN).await?)
+            }
             result => Ok(result?),
         }
     }
@@ -146,8 +149,8 @@ impl LetterStore for Letters {
         let firsts = entries.iter().filter(is_first);
         let (table, mut columns) = (&self.table, Columns::new(&self.queue, firsts).changing());
         let (names, values) = (columns.names(""), columns.names("won."));
-        columns.add("id", "uuid", |entry| Some(entry.id));
-        columns.add("revision", "bigint", |entry| Some(signed(entry.revision)));
+        columns.add("id", |entry| Some(entry.id));
+        columns.add("revision", |entry| Some(signed(entry.revision)));
         // A claim leaves a locked letter to whoever has it. The end of a replay must be written.
         let claims = entries
             .iter()
@@ -199,10 +202,11 @@ impl LetterStore for Letters {
 
     /// This frees the rows' space for reuse. The server's log and backups are beyond a client's reach.
     async fn scrub(&self) -> Result<(), LetterStoreError> {
-        self.database
-            .query(&format!(r#"VACUUM (SKIP_LOCKED) "{}""#, self.table), &[])
-            .await?;
-        Ok(())
+        self.database.vacuum(&self.table).await.map_err(|error| {
+            LetterStoreError(format!(
+                "the letters are deleted, but their bytes stay in the table until it is vacuumed: {error}"
+            ))
+        })
     }
 
     async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, LetterStoreError> {
@@ -272,7 +276,7 @@ impl LetterStore for Letters {
             r#"SELECT failed, parked, replaying, replayed, revision FROM "{}_queues" WHERE persistence_id = $1"#,
             self.table
         );
-        let rows = self.database.query_cached(&sql, &[&self.queue]).await?;
+        let rows = self.database.query(&sql, &[&self.queue]).await?;
         let row = rows.first().ok_or_else(|| {
             self.database
                 .error("the queue's row was deleted while in use; restart")

@@ -10,6 +10,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use crate::columns::{escape, signed, text};
+use crate::statement::{Parameter, Typed};
 
 /// What [`read`] takes.
 pub(super) const READ: &str = "id, recipient, message_type, revision, status, reason, replay_count, replayed_at, \
@@ -21,7 +22,7 @@ pub(super) struct Columns<'a> {
     entries: Vec<&'a Entry>,
     names: Vec<&'static str>,
     selects: Vec<String>,
-    values: Vec<Box<dyn ToSql + Send + Sync + 'a>>,
+    values: Vec<Box<dyn Parameter + 'a>>,
 }
 
 impl<'a> Columns<'a> {
@@ -36,30 +37,24 @@ impl<'a> Columns<'a> {
 
     /// Adds the columns that a replay can change.
     pub(super) fn changing(mut self) -> Self {
-        self.add("status", "text", |entry| Some(entry.status.as_str()));
-        self.add("reason", "text", |entry| Some(entry.reason.as_str()));
-        self.add("replay_count", "bigint", |entry| {
-            Some(signed(entry.replay_count))
-        });
-        self.add("weight", "bigint", |entry| Some(signed(entry.weight())));
-        self.add("replayed_at", "timestamptz", |entry| entry.replayed_at);
-        self.add("claim_owner", "uuid", |entry| Some(entry.claim?.owner));
-        self.add("claim_until", "timestamptz", |entry| {
-            Some(entry.claim?.until)
-        });
-        self.add("in_doubt", "boolean", |entry| Some(entry.in_doubt));
-        self.add("redacted", "boolean", |entry| Some(entry.redacted));
-        self.add("attempts", "bigint", |entry| entry.attempts.map(signed));
-        self.add("payload_codec", "text", |entry| {
+        self.add("status", |entry| Some(entry.status.as_str()));
+        self.add("reason", |entry| Some(entry.reason.as_str()));
+        self.add("replay_count", |entry| Some(signed(entry.replay_count)));
+        self.add("weight", |entry| Some(signed(entry.weight())));
+        self.add("replayed_at", |entry| entry.replayed_at);
+        self.add("claim_owner", |entry| Some(entry.claim?.owner));
+        self.add("claim_until", |entry| Some(entry.claim?.until));
+        self.add("in_doubt", |entry| Some(entry.in_doubt));
+        self.add("redacted", |entry| Some(entry.redacted));
+        self.add("attempts", |entry| entry.attempts.map(signed));
+        self.add("payload_codec", |entry| {
             Some(entry.payload.encoded()?.codec.as_str())
         });
-        self.add("payload_version", "bigint", |entry| {
+        self.add("payload_version", |entry| {
             Some(signed(entry.payload.encoded()?.version))
         });
-        self.add("payload", "bytea", |entry| {
-            Some(&entry.payload.encoded()?.bytes)
-        });
-        self.add("details", "text", pack_details);
+        self.add("payload", |entry| Some(&entry.payload.encoded()?.bytes));
+        self.add("details", pack_details);
         self.text("recipient", |entry| Some(&entry.recipient));
         self.text("error_type", |entry| entry.error_type.as_deref());
         self.text("trace_id", |entry| entry.trace_id.as_deref());
@@ -81,9 +76,9 @@ impl<'a> Columns<'a> {
     /// Adds the columns that are written once.
     pub(super) fn fixed(mut self) -> Self {
         let source = |entry: &'a Entry| -> Option<&'a Source> { entry.source.as_deref() };
-        self.add("id", "uuid", |entry| Some(entry.id));
-        self.add("failed_at", "timestamptz", |entry| Some(entry.failed_at));
-        self.add("parked", "boolean", |entry| Some(entry.source.is_some()));
+        self.add("id", |entry| Some(entry.id));
+        self.add("failed_at", |entry| Some(entry.failed_at));
+        self.add("parked", |entry| Some(entry.source.is_some()));
         self.text("message_type", |entry| Some(&entry.message_type));
         self.text("sender", |entry| entry.sender.as_deref());
         self.text("transport", |entry| source(entry)?.transport.as_deref());
@@ -94,28 +89,26 @@ impl<'a> Columns<'a> {
     }
 
     /// Letters in a batch share most columns, and such a value is sent once.
-    pub(super) fn add<T: ToSql + PartialEq + Send + Sync + 'a>(
+    pub(super) fn add<T: Typed + ToSql + PartialEq + Send + Sync + 'a>(
         &mut self,
         name: &'static str,
-        kind: &str,
         get: impl Fn(&'a Entry) -> Option<T>,
     ) {
         let values: Vec<_> = self.entries.iter().copied().map(get).collect();
         self.names.push(name);
-        let parameter = format!("${}::{kind}", self.values.len() + 1);
+        let parameter = format!("${}", self.values.len() + 1);
         if values.windows(2).all(|pair| pair[0] == pair[1]) {
             self.values
                 .push(Box::new(values.into_iter().next().flatten()));
             self.selects.push(format!("{parameter} AS {name}"));
         } else {
             self.values.push(Box::new(values));
-            self.selects
-                .push(format!("unnest({parameter}[]) AS {name}"));
+            self.selects.push(format!("unnest({parameter}) AS {name}"));
         }
     }
 
     fn text(&mut self, name: &'static str, get: impl Fn(&'a Entry) -> Option<&'a str>) {
-        self.add::<Cow<'a, str>>(name, "text", |entry| get(entry).map(escape));
+        self.add::<Cow<'a, str>>(name, |entry| get(entry).map(escape));
     }
 
     /// The columns so far, each after `prefix`.
@@ -128,7 +121,7 @@ impl<'a> Columns<'a> {
         format!("SELECT {}", self.selects.join(", "))
     }
 
-    pub(super) fn parameters(&self) -> Vec<&(dyn ToSql + Sync)> {
+    pub(super) fn parameters(&self) -> Vec<&dyn Parameter> {
         self.values.iter().map(|value| &**value as _).collect()
     }
 }

@@ -1,10 +1,10 @@
 //! A query as SQL.
 
 use quillon_deadletters::store::Query;
-use tokio_postgres::types::ToSql;
 
 use super::Letters;
 use crate::columns::{escape, signed};
+use crate::statement::Parameter;
 
 pub(super) struct Select<'a> {
     /// `FROM .. WHERE ..`, for every match.
@@ -12,7 +12,7 @@ pub(super) struct Select<'a> {
     /// `ORDER BY ..`
     pub(super) order: &'static str,
     query: &'a Query,
-    values: Vec<Box<dyn ToSql + Send + Sync + 'a>>,
+    values: Vec<Box<dyn Parameter + 'a>>,
 }
 
 impl<'a> Select<'a> {
@@ -54,7 +54,7 @@ impl<'a> Select<'a> {
         this
     }
 
-    fn add(&mut self, condition: &str, value: Option<impl ToSql + Send + Sync + 'a>) {
+    fn add(&mut self, condition: &str, value: Option<impl Parameter + 'a>) {
         if let Some(value) = value {
             self.values.push(Box::new(value));
             self.from += &format!(
@@ -84,7 +84,7 @@ impl<'a> Select<'a> {
         }
     }
 
-    pub(super) fn parameters(&self) -> Vec<&(dyn ToSql + Sync)> {
+    pub(super) fn parameters(&self) -> Vec<&dyn Parameter> {
         self.values.iter().map(|value| &**value as _).collect()
     }
 }

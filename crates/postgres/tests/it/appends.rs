@@ -13,7 +13,7 @@ async fn journal(site: &Site) -> Arc<dyn JournalStore> {
     database.journal("journal").await.unwrap()
 }
 
-async fn write(journal: &dyn JournalStore, id: &str, expected: u64) -> Appended {
+pub(crate) async fn write(journal: &dyn JournalStore, id: &str, expected: u64) -> Appended {
     let event = NewEvent {
         payload: Encoded::json("Event", 1, "1"),
         tags: vec!["tag".into()],

@@ -2,6 +2,8 @@
 
 mod appends;
 mod connections;
+mod failover;
+mod pooler;
 mod stores;
 #[cfg(unix)]
 mod tls;
@@ -12,20 +14,39 @@ use tokio_postgres::{Client, NoTls};
 /// A schema of its own on the test server.
 struct Site {
     url: String,
+    schema: String,
     sql: Client,
 }
 
-/// The test server's URL. Without one the test is skipped, except in CI.
+impl Site {
+    async fn count(&self, table: &str) -> i64 {
+        let sql = format!("SELECT count(*) FROM {table}");
+        self.sql.query_one(&sql, &[]).await.unwrap().get(0)
+    }
+}
+
+/// The test server's URL.
 fn server() -> Option<String> {
-    let url = std::env::var("QUILLON_TEST_POSTGRES_URL").ok();
-    if url.is_none() {
+    required("QUILLON_TEST_POSTGRES_URL")
+}
+
+/// Without this variable the test is skipped, except in CI.
+fn required(variable: &str) -> Option<String> {
+    let value = std::env::var(variable).ok();
+    if value.is_none() {
         assert!(
             !std::env::var("CI").is_ok_and(|ci| ci == "true"),
-            "CI must set QUILLON_TEST_POSTGRES_URL"
+            "CI must set {variable}"
         );
-        eprintln!("skipped: QUILLON_TEST_POSTGRES_URL is not set; run `cargo xtask test`");
+        eprintln!("skipped: {variable} is not set; run `cargo xtask test`");
     }
-    url
+    value
+}
+
+async fn connect(url: &str) -> Client {
+    let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client
 }
 
 async fn site() -> Option<Site> {
@@ -34,10 +55,9 @@ async fn site() -> Option<Site> {
         "{server}{}options=-csearch_path%3D{schema}",
         if server.contains('?') { '&' } else { '?' }
     );
-    let (sql, connection) = tokio_postgres::connect(&url, NoTls).await.unwrap();
-    tokio::spawn(connection);
+    let sql = connect(&url).await;
     sql.batch_execute(&format!("CREATE SCHEMA {schema}"))
         .await
         .unwrap();
-    Some(Site { url, sql })
+    Some(Site { url, schema, sql })
 }

@@ -29,7 +29,7 @@ impl Site {
     }
 }
 
-fn letter(number: usize) -> Entry {
+pub(crate) fn letter(number: usize) -> Entry {
     let payload = Encoded::json("Order", 1, format!(r#"{{"id":{number}}}"#)).into();
     Entry::new(
         DeadLetter::next_id(),
@@ -244,6 +244,38 @@ async fn an_operators_statements_damage_no_other_row_and_no_total() {
         .await
         .unwrap();
     assert_eq!(totals().await, (0, 0));
+}
+
+#[tokio::test]
+async fn a_purge_that_may_not_vacuum_says_so() {
+    let Some(site) = site().await else { return };
+    site.letters(3).await;
+    let role = &site.schema;
+    let grants = format!(
+        "CREATE ROLE {role}; GRANT USAGE ON SCHEMA {role} TO {role}; GRANT ALL ON ALL TABLES IN SCHEMA {role} TO {role}"
+    );
+    site.sql.batch_execute(&grants).await.unwrap();
+    let database = Database::connect(&format!("{}%20-crole%3D{role}", site.url), 1)
+        .await
+        .unwrap();
+    let archive = Archive::new(database.dead_letters("dead_letters", "test").await.unwrap());
+    let error = archive.clear().await.unwrap_err().to_string();
+    assert!(
+        error.contains("letters are deleted")
+            && error.contains(&format!("run `VACUUM {role}.dead_letters`")),
+        "{error}"
+    );
+    assert_eq!(site.count("dead_letters").await, 0);
+
+    let give = format!("ALTER TABLE dead_letters OWNER TO {role}");
+    site.sql.batch_execute(&give).await.unwrap();
+    assert_eq!(archive.clear().await.unwrap(), 0);
+    // The estimate is -1 until the first vacuum.
+    assert_eq!(
+        site.count("pg_class WHERE oid = 'dead_letters'::regclass AND reltuples >= 0")
+            .await,
+        1
+    );
 }
 
 #[tokio::test]

@@ -7,7 +7,10 @@ use std::path::Path;
 use std::process::Command;
 
 use quillon_postgres::Database;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer, DnType,
+    IsCa, KeyIdMethod, KeyPair, RevokedCertParams, SerialNumber,
+};
 use tempfile::TempDir;
 
 /// The user `plain` may connect only without TLS, `secure` only with it, and `holder` only with a
@@ -50,14 +53,29 @@ fn write_certificates(folder: &Path) {
     });
     for name in ["db.test", "holder"] {
         let (key, key_file) = (
-            KeyPair::generate().unwrap(),
+            // Under TLS 1.2 the server takes no other curve by default.
+            KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(),
             folder.join(format!("{name}.key")),
         );
-        fs::write(
-            folder.join(format!("{name}.crt")),
-            named(name).signed_by(&key, &authority).unwrap().pem(),
-        )
-        .unwrap();
+        let (mut params, serial) = (named(name), SerialNumber::from(name.len() as u64));
+        params.serial_number = Some(serial.clone());
+        let certificate = params.signed_by(&key, &authority).unwrap();
+        fs::write(folder.join(format!("{name}.crt")), certificate.pem()).unwrap();
+        let revocation = CertificateRevocationListParams {
+            this_update: params.not_before,
+            next_update: params.not_after,
+            crl_number: 1.into(),
+            issuing_distribution_point: None,
+            revoked_certs: vec![RevokedCertParams {
+                serial_number: serial,
+                revocation_time: params.not_before,
+                reason_code: None,
+                invalidity_date: None,
+            }],
+            key_identifier_method: KeyIdMethod::Sha256,
+        };
+        let list = revocation.signed_by(&authority).unwrap().pem().unwrap();
+        fs::write(folder.join(format!("{name}.crl")), list).unwrap();
         fs::write(&key_file, key.serialize_pem()).unwrap();
         fs::set_permissions(key_file, fs::Permissions::from_mode(0o600)).unwrap();
     }
@@ -118,7 +136,7 @@ impl Server {
 
     fn restart(&self, ssl: &str) {
         let options = format!(
-            "-h 127.0.0.1 -p {} -k '' -F --hba_file={}/logins --ssl={ssl} \
+            "-h 127.0.0.1 -p {} -k '' -F --hba_file={}/logins --ssl={ssl} --ssl_max_protocol_version=TLSv1.2 \
              --ssl_cert_file=../db.test.crt --ssl_key_file=../db.test.key --ssl_ca_file=../authority.crt",
             self.port,
             self.folder.path().display(),
@@ -140,7 +158,40 @@ impl Server {
             (Err(error), Some(cause)) if error.to_string().contains(cause) => {
                 assert!(!error.to_string().contains(&self.password))
             }
-            (outcome, _) => panic!("{user} at {host} with {parameters}: {outcome:?}"),
+            (outcome, _) => {
+                let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
+                panic!("{user} at {host} with {parameters}: {outcome:?}\n{log}")
+            }
+        }
+    }
+
+    /// What another process prints when it connects with these variables and a password file.
+    fn connect_by_variables(&self, variables: &str) -> String {
+        let passfile = self.folder.path().join(".pgpass");
+        fs::write(&passfile, format!("db.test:*:*:secure:{}", self.password)).unwrap();
+        fs::set_permissions(passfile, fs::Permissions::from_mode(0o600)).unwrap();
+        run(Command::new(std::env::current_exe().unwrap())
+            .args([
+                "--exact",
+                "tls::connect_to_an_empty_url",
+                "--ignored",
+                "--nocapture",
+            ])
+            .current_dir(&self.folder)
+            .envs(variables.split(' ').filter_map(|it| it.split_once('=')))
+            .env("HOME", self.folder.path())
+            .env("PGPORT", self.port.to_string())
+            .env("QUILLON_TEST_CHILD", "1"))
+    }
+}
+
+#[tokio::test]
+#[ignore = "run by the next test, in a process with variables of its own"]
+async fn connect_to_an_empty_url() {
+    if std::env::var_os("QUILLON_TEST_CHILD").is_some() {
+        match Database::connect("postgres://", 1).await {
+            Ok(_) => println!("connected"),
+            Err(error) => println!("{error}"),
         }
     }
 }
@@ -166,6 +217,45 @@ async fn each_sslmode_checks_what_it_promises() {
         ("plain", "db.test", "sslmode=disable", None),
         ("secure", "db.test", "sslmode=disable", login),
         ("secure", "other.test", "", None),
+        ("plain", "db.test", "sslmode=prefer", None),
+        (
+            "plain",
+            "db.test",
+            "sslmode=prefer&sslrootcert=./stranger.crt",
+            issuer,
+        ),
+        ("plain", "db.test", "sslmode=allow", None),
+        ("secure", "db.test", "sslmode=allow", None),
+        (
+            "secure",
+            "db.test",
+            "sslmode=allow&sslrootcert=./stranger.crt",
+            issuer,
+        ),
+        (
+            "secure",
+            "db.test",
+            "ssl=true&sslsni=0&ssl_max_protocol_version=TLSv1.2",
+            None,
+        ),
+        (
+            "secure",
+            "db.test",
+            "ssl=true&ssl_min_protocol_version=TLSv1.3",
+            Some("handshake"),
+        ),
+        (
+            "secure",
+            "db.test",
+            "ssl=true&sslrootcert=./authority.crt&sslcrl=./holder.crl",
+            None,
+        ),
+        (
+            "secure",
+            "other.test",
+            "ssl=true&sslrootcert=./authority.crt&sslcrl=./db.test.crl",
+            Some("Revoked"),
+        ),
         ("secure", "other.test", "sslmode=prefer", None),
         (
             "secure",
@@ -237,6 +327,19 @@ async fn each_sslmode_checks_what_it_promises() {
     ] {
         server.check(user, host, parameters, refusal).await;
     }
+
+    let variables = "PGHOST=db.test PGHOSTADDR=127.0.0.1 PGUSER=secure PGDATABASE=postgres PGSSLMODE=verify-full";
+    assert!(
+        server
+            .connect_by_variables(variables)
+            .contains("certificate")
+    );
+    let variables = format!("{variables} PGSSLROOTCERT=authority.crt");
+    assert!(
+        server
+            .connect_by_variables(&variables)
+            .contains("connected")
+    );
 
     server.restart("off");
     server
