@@ -18,6 +18,8 @@ const LAYERS: &[(&str, &str)] = &[
     ("cluster::sharding", "shard family routing hosting placement"),
     ("kafka", "error options transports record handler client consumer relay system spi"),
     ("kafka::consumer", "queue actors replay_header routing replay shared assignment claims parking partition member builder"),
+    ("persistence", "store error event journal recovery actor repair projection system spi"),
+    ("persistence::journal", "health stats database deletion writer loader keys"),
     ("config", ""),
     ("event-stream", ""),
     ("mailbox", ""),

@@ -42,7 +42,15 @@ impl FromJournal for RawEvent {
     }
 }
 
+/// The name under which a [`Repair`](crate::Repair) is recorded in its stream.
+pub(crate) const REPAIR: &str = "quillon.Repair";
+
 impl StoredEvent {
+    /// Whether this is the record of a [`Repair`](crate::Repair), and no event of the actor's.
+    pub fn is_repair(&self) -> bool {
+        self.payload.name == REPAIR
+    }
+
     pub(crate) fn decode<E: FromJournal>(&self) -> Result<E, JournalError> {
         E::from_journal(&self.payload).map_err(|source| JournalError::Undecodable {
             persistence_id: self.persistence_id.to_string(),

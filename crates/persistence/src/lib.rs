@@ -3,27 +3,27 @@
 //! - An [`EventSourced`] actor turns commands into events, and rebuilds its state from them.
 //! - A [`Projection`] follows the events of one actor or one tag.
 //! - The [`Journal`] stands between them and a [`store::JournalStore`], and lets appends share commits.
+//! - A [`Repair`] brings back an actor whose stream can no longer be recovered.
 
 mod actor;
-mod effect;
 mod error;
 mod event;
 mod journal;
-mod keys;
 mod projection;
-mod snapshots;
+mod recovery;
+mod repair;
 #[doc(hidden)]
 pub mod spi;
 pub mod store;
-mod writer;
+mod system;
 
-pub use actor::{EventSourced, Persistent};
-pub use effect::Effect;
+pub use actor::{Effect, EventSourced, Persistent, Snapshots};
 pub use error::JournalError;
 pub use event::{FromJournal, RawEvent, Recorded};
-pub use journal::{Journal, PersistenceExt};
+pub use journal::{Journal, JournalStats};
 pub use projection::{
     EventSource, Projection, ProjectionError, ProjectionHandle, ProjectionOptions, Recovery,
     SkippedEvent,
 };
-pub use snapshots::Snapshots;
+pub use repair::{Repair, RepairPlan, StreamReport};
+pub use system::PersistenceExt;

@@ -1,4 +1,4 @@
 //! What the `quillon` builder needs of this crate. It is not for applications, and changes freely.
 
-pub use crate::journal::attach;
+pub use crate::journal::{attach, detached};
 pub use crate::projection::{Parking, ProjectionSettings, Skipped};

@@ -113,9 +113,10 @@ pub mod metrics {
 /// Event-sourced actors, and projections of their events.
 pub mod persistence {
     pub use quillon_persistence::{
-        Effect, EventSource, EventSourced, FromJournal, Journal, JournalError, PersistenceExt,
-        Persistent, Projection, ProjectionError, ProjectionHandle, ProjectionOptions, RawEvent,
-        Recorded, Recovery, SkippedEvent, Snapshots, store,
+        Effect, EventSource, EventSourced, FromJournal, Journal, JournalError, JournalStats,
+        PersistenceExt, Persistent, Projection, ProjectionError, ProjectionHandle,
+        ProjectionOptions, RawEvent, Recorded, Recovery, Repair, RepairPlan, SkippedEvent,
+        Snapshots, StreamReport, store,
     };
 }
 

@@ -1,7 +1,7 @@
 //! One database file and its connections. It knows nothing of what the tables hold.
 //!
-//! Every call runs on tokio's blocking pool, which keeps it off the workers and holds a paused test
-//! clock still. A call that has begun runs to its end even if its future is dropped.
+//! Every call runs on one of [SQLite's own threads](crate::threads). One that has begun runs to its
+//! end even if its future is dropped.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,11 +12,11 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 use tokio::sync::{Mutex, Semaphore};
 
-use crate::format;
+use crate::{format, threads};
 
 /// How long to wait for another process's write.
 pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
-const READERS: usize = 8;
+pub(crate) const READERS: usize = 8;
 
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
@@ -149,6 +149,10 @@ impl Database {
         .await
     }
 
+    pub(crate) fn check_file(&self) -> Result<(), Cause> {
+        self.0.check_file()
+    }
+
     pub(crate) fn error(&self, cause: impl Into<Cause>) -> SqliteError {
         SqliteError {
             path: self.0.path.clone(),
@@ -174,10 +178,7 @@ async fn blocking<T: Send + 'static>(
     path: &Path,
     work: impl FnOnce() -> Result<T, Cause> + Send + 'static,
 ) -> Result<T, SqliteError> {
-    let result = tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| Err(error.into()));
-    result.map_err(|cause| SqliteError {
+    threads::run(work).await.map_err(|cause| SqliteError {
         path: path.into(),
         cause,
     })
@@ -187,6 +188,9 @@ fn connection(path: &Path) -> Result<Connection, Cause> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    // On macOS a plain `fsync` leaves the data in the drive's cache. Any connection may run a
+    // checkpoint as it closes, so each needs this.
+    connection.pragma_update(None, "fullfsync", true)?;
     connection.set_prepared_statement_cache_capacity(64);
     // Without this, binding a new value can make SQLite plan the statement again.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
@@ -218,4 +222,21 @@ fn file_id(path: &Path) -> io::Result<FileId> {
     }
     #[cfg(not(unix))]
     Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    /// The setting belongs to a connection, so nothing outside can observe it.
+    #[tokio::test]
+    async fn every_connection_syncs_past_the_drives_cache() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = super::Database::open(folder.path().join("a.db"))
+            .await
+            .unwrap();
+        fn is_on(connection: &rusqlite::Connection) -> Result<bool, super::Cause> {
+            Ok(connection.pragma_query_value(None, "fullfsync", |row| row.get(0))?)
+        }
+        assert!(database.write(|writer| is_on(writer)).await.unwrap());
+        assert!(database.read(is_on).await.unwrap());
+    }
 }

@@ -16,5 +16,6 @@ mod database;
 mod format;
 mod journal;
 mod letters;
+mod threads;
 
 pub use database::{Database, SqliteError};

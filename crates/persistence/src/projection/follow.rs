@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::{EventSource, Parking, Projection, ProjectionError, Shared, Skipped, SkippedEvent};
 use crate::journal::check_name;
 use crate::store::{Page, StoreError, StoredEvent};
-use crate::{Journal, JournalError, PersistenceExt};
+use crate::{Journal, JournalError};
 
 /// Offsets are stored no oftener than this, since each takes a commit from the writers.
 const SAVE_EVERY: Duration = Duration::from_millis(100);
@@ -38,7 +38,7 @@ impl<P: Projection> Follower<P> {
     ) -> Self {
         let key = (actor.path().to_string(), shared.source.to_string());
         Self {
-            journal: system.journal(),
+            journal: Journal::of(&system),
             shared,
             system,
             actor,
@@ -85,15 +85,19 @@ impl<P: Projection> Follower<P> {
         self.offset = self
             .insist(|| {
                 self.journal
-                    .database
+                    .database()
                     .call(|store| store.offset(projection, source))
             })
             .await?;
         self.saved.0 = self.offset;
+        if self.offset == 0 {
+            // From now on, every process keeps the events that this projection has yet to read.
+            self.insist(|| self.store_offset()).await?;
+        }
 
         let (mut asked, mut commits) = (
             self.shared.signals.asked.subscribe(),
-            self.journal.database.commits.subscribe(),
+            self.journal.database().commits.subscribe(),
         );
         // The latest `caught_up` call that is being served, and the offset that will satisfy it.
         let (mut answered, mut goal) = (0, None);
@@ -105,7 +109,9 @@ impl<P: Projection> Follower<P> {
                 .await?
                 .map_err(ProjectionError::Journal)?;
             for event in &events {
-                self.project(event).await?;
+                if !event.is_repair() {
+                    self.project(event).await?;
+                }
                 self.offset = event.offset;
                 if self.saved.1.elapsed() >= SAVE_EVERY {
                     self.save().await?;
@@ -142,7 +148,7 @@ impl<P: Projection> Follower<P> {
         match &self.shared.source {
             EventSource::Tag(tag) => self
                 .journal
-                .database
+                .database()
                 .call(|store| store.read_tag(tag, self.offset))
                 .await
                 .map(Ok),
@@ -212,7 +218,7 @@ impl<P: Projection> Follower<P> {
 
     async fn store_offset(&self) -> Result<(), StoreError> {
         self.journal
-            .database
+            .database()
             .call(|store| store.save_offset(&self.key.0, &self.key.1, self.offset))
             .await
     }

@@ -18,7 +18,7 @@ use quillon_core::{
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
 
-use crate::{FromJournal, JournalError, Recorded};
+use crate::{FromJournal, Journal, JournalError, Recorded};
 use follow::Follower;
 pub use options::{EventSource, ProjectionOptions, ProjectionSettings, Recovery};
 pub use parking::{Parking, Skipped};
@@ -134,6 +134,7 @@ pub(crate) fn spawn<P: Projection>(
     options: ProjectionOptions,
     projection: P,
 ) -> Result<ProjectionHandle, SpawnError> {
+    let followed = source.to_string();
     let signals = Arc::new(Signals {
         asked: watch::Sender::new(0),
         progress: watch::Sender::new(Ok(0)),
@@ -150,6 +151,7 @@ pub(crate) fn spawn<P: Projection>(
         follower: JoinSet::new(),
     };
     let actor = system.spawn_with(name, SpawnOptions::new().keep_failed(), factory)?;
+    Journal::of(system).add_projection(actor.path().to_string(), followed);
     Ok(ProjectionHandle { actor, signals })
 }
 

@@ -2,6 +2,7 @@
 
 mod keys;
 mod leases;
+mod loads;
 
 use std::sync::Arc;
 
@@ -10,6 +11,8 @@ use quillon_core::Encoded;
 use super::{
     Append, Appended, JournalStore, NewEvent, PAGE_BYTES, PAGE_EVENTS, Snapshot, StoredEvent,
 };
+
+pub use loads::check_offsets;
 
 /// Runs the suite. Each call of `open` gives a new handle to one journal, which is empty at first.
 pub async fn check(open: impl AsyncFn() -> Arc<dyn JournalStore>) {
@@ -20,6 +23,7 @@ pub async fn check(open: impl AsyncFn() -> Arc<dyn JournalStore>) {
     pages_are_bounded_and_complete(store).await;
     deleting_never_rewinds(store).await;
     the_latest_snapshot_and_offset_are_kept(store).await;
+    loads::check(store).await;
     leases::check(open().await).await;
     let handles = [open().await, open().await, open().await, open().await];
     keys::check(&handles).await;

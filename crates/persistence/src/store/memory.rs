@@ -12,8 +12,8 @@ use quillon_core::Lease;
 
 use super::keys::{KeyStore, MemoryKeys};
 use super::{
-    Append, Appended, JournalStore, Membership, Page, Snapshot, StoreError, StoredEvent,
-    async_trait, page,
+    Append, Appended, JournalStore, Membership, Page, ProjectionOffset, Snapshot, StoreError,
+    StoredEvent, async_trait, page,
 };
 
 /// A journal in memory, for tests. Give one to several systems in turn to act out a restart.
@@ -128,6 +128,19 @@ impl JournalStore for MemoryJournal {
         Ok(Page { events, head })
     }
 
+    async fn first_tagged(
+        &self,
+        persistence_id: &str,
+        tag: &str,
+        after: u64,
+    ) -> Result<Option<u64>, StoreError> {
+        let tables = self.0.lock();
+        let stream = tables.streams.get(persistence_id);
+        let mut rows = stream.iter().flat_map(|stream| stream.rows.values());
+        let first = rows.find(|row| row.position > after && row.tags.iter().any(|it| it == tag));
+        Ok(first.map(|row| row.event.sequence))
+    }
+
     async fn delete_to(
         &self,
         persistence_id: &str,
@@ -187,6 +200,22 @@ impl JournalStore for MemoryJournal {
             .lock()
             .offsets
             .insert((projection.into(), source.into()), offset);
+        Ok(())
+    }
+
+    async fn offsets(&self) -> Result<Vec<ProjectionOffset>, StoreError> {
+        let offsets = self.0.lock().offsets.clone().into_iter();
+        let row = |((projection, source), offset)| ProjectionOffset {
+            projection,
+            source,
+            offset,
+        };
+        Ok(offsets.map(row).collect())
+    }
+
+    async fn delete_offset(&self, projection: &str, source: &str) -> Result<(), StoreError> {
+        let key = (projection.to_owned(), source.to_owned());
+        self.0.lock().offsets.remove(&key);
         Ok(())
     }
 

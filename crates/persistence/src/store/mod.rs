@@ -3,6 +3,7 @@
 #[cfg(feature = "contract")]
 pub mod contract;
 mod keys;
+mod load;
 mod membership;
 mod memory;
 
@@ -14,6 +15,7 @@ use quillon_core::{Encoded, Lease};
 use uuid::Uuid;
 
 pub use keys::{KeyState, KeyStore, SWEEP_KEYS};
+pub use load::{LOAD_BYTES, LoadLimits, Loaded};
 pub use membership::{Member, Membership, Roster};
 pub use memory::MemoryJournal;
 
@@ -21,6 +23,9 @@ pub use memory::MemoryJournal;
 pub const PAGE_EVENTS: usize = 1_024;
 /// A page ends with the event that takes its payloads to about this many bytes.
 pub const PAGE_BYTES: usize = 1 << 20;
+
+/// A stream that has no events. Health checks read it, and try to write it.
+pub const PROBE_ID: &str = "quillon.probe";
 
 /// Holds events, snapshots and offsets, which several processes may share.
 ///
@@ -53,8 +58,62 @@ pub trait JournalStore: Send + Sync + 'static {
     /// The first stored events of `persistence_id` that are numbered above `after`.
     async fn read(&self, persistence_id: &str, after: u64) -> Result<Page, StoreError>;
 
+    /// For each of the first of `persistence_ids`, in order, its snapshot and the events that follow
+    /// that. It answers for at least one, and for fewer than all once it has [`LOAD_BYTES`]. An id
+    /// may be given twice. Default: [`snapshot`](Self::snapshot) and [`read`](Self::read), for the first.
+    async fn load(&self, persistence_ids: &[Arc<str>]) -> Result<Vec<Loaded>, StoreError> {
+        let Some(id) = persistence_ids.first() else {
+            return Ok(Vec::new());
+        };
+        let snapshot = self.snapshot(id).await?;
+        let after = snapshot.as_ref().map_or(0, |snapshot| snapshot.sequence);
+        let page = self.read(id, after).await?;
+        Ok(vec![Loaded { snapshot, page }])
+    }
+
+    /// How recoveries may use [`load`](Self::load). Default: 32 calls at once, of one stream each.
+    fn load_limits(&self) -> LoadLimits {
+        LoadLimits {
+            streams: 1,
+            calls: 32,
+        }
+    }
+
+    /// Succeeds if an append would, and changes nothing that can be read. It is called only after a
+    /// commit has failed, until it succeeds. Default: an append that is sure to be a conflict.
+    async fn check_writes(&self) -> Result<(), StoreError> {
+        let event = NewEvent {
+            payload: Encoded::json(PROBE_ID, 1, "null"),
+            tags: Vec::new(),
+        };
+        let append = Append::new(PROBE_ID, 1 << 60, vec![event]);
+        self.append(Arc::new(vec![append])).await.map(drop)
+    }
+
     /// The first events that have `tag` and an offset above `after`; empty only if there are none.
     async fn read_tag(&self, tag: &str, after: u64) -> Result<Page, StoreError>;
+
+    /// The number of the first stored event of `persistence_id` that has `tag` and an offset above
+    /// `after`. Deletion stops short of it. Default: looks through 16 pages of the tag, and if there
+    /// are more, answers 1, so that nothing is deleted.
+    async fn first_tagged(
+        &self,
+        persistence_id: &str,
+        tag: &str,
+        mut after: u64,
+    ) -> Result<Option<u64>, StoreError> {
+        for _ in 0..16 {
+            let events = self.read_tag(tag, after).await?.events;
+            let first = events
+                .iter()
+                .find(|it| *it.persistence_id == *persistence_id);
+            match (first, events.last()) {
+                (None, Some(last)) => after = last.offset,
+                (first, _) => return Ok(first.map(|event| event.sequence)),
+            }
+        }
+        Ok(Some(1))
+    }
 
     /// Deletes the events numbered up to and including `sequence`. The stream keeps its head.
     /// Under a `lease` that has passed on, it does nothing.
@@ -86,6 +145,17 @@ pub trait JournalStore: Send + Sync + 'static {
 
     /// What was last given to [`save_offset`](Self::save_offset), or 0.
     async fn offset(&self, projection: &str, source: &str) -> Result<u64, StoreError>;
+
+    /// Every offset that is saved, those of 0 too, in any order. Deletion waits for these
+    /// projections. Default: none, so it waits only for those that the same system has started.
+    async fn offsets(&self) -> Result<Vec<ProjectionOffset>, StoreError> {
+        Ok(Vec::new())
+    }
+
+    /// Removes an offset, if there is one. Default: saves 0.
+    async fn delete_offset(&self, projection: &str, source: &str) -> Result<(), StoreError> {
+        self.save_offset(projection, source, 0).await
+    }
 
     /// The members and leases of the clusters on this store. One that has none is never given a
     /// lease to write under.
@@ -214,6 +284,17 @@ pub struct Snapshot {
     pub sequence: u64,
     /// The state.
     pub state: Encoded,
+}
+
+/// How far a projection has read its source.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct ProjectionOffset {
+    /// The projection's path.
+    pub projection: String,
+    /// `tag:` and a tag, or `id:` and a persistence id.
+    pub source: String,
+    /// The [offset](StoredEvent::offset) of the last event that it has handled, or 0.
+    pub offset: u64,
 }
 
 /// Takes events from `events` until they make a page.

@@ -12,22 +12,6 @@ fn plain(system: &ActorSystem, id: &'static str) -> ActorRef<Note> {
     notebook(system, id, Snapshots::default())
 }
 
-/// Spawns an actor that is expected to stop in recovery, and returns why.
-async fn failed_recovery(system: &ActorSystem, id: &'static str) -> JournalError {
-    let mut failures = system.event_stream().subscribe::<ActorFailed>();
-    let actor = plain(system, id);
-    assert!(note(&actor, &[9]).await.unwrap_err().is_stopped());
-    actor.terminated().await;
-    let [failure] = &drain(&mut failures)[..] else {
-        panic!("it must fail once")
-    };
-    failure
-        .error
-        .downcast_ref::<JournalError>()
-        .unwrap()
-        .clone()
-}
-
 #[tokio::test(start_paused = true)]
 async fn the_reply_waits_for_the_commit_and_recovery_precedes_commands() {
     let (disk, system) = Disk::start();
@@ -62,24 +46,42 @@ async fn entities_share_commits_and_recover_after_passivation() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_conflict_stops_the_second_writer() {
+async fn a_conflict_fails_the_command_and_the_actor_recovers_for_the_mail_behind_it() {
+    for form in FORMS {
+        let (disk, system) = Disk::start();
+        let mut letters = system.event_stream().subscribe::<DeadLetter>();
+        let actor = form.spawn(&system, SpawnOptions::new(), Notebook::default());
+        let note = |number| actor.ask(move |reply| Note(vec![number], reply));
+        note(1).await.unwrap();
+        disk.plant("a", 2, "2").await;
+        let (refused, behind) = tokio::join!(note(3), note(4));
+        assert!(refused.unwrap_err().to_string().contains("another writer"));
+        assert_eq!(behind.unwrap(), [1, 2, 4], "{form:?}");
+        assert_eq!(
+            (
+                drain(&mut letters).len(),
+                system.journal().stats().conflicts
+            ),
+            (1, 1)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn supervision_can_stop_the_second_writer() {
     let (disk, system) = Disk::start();
-    let mut letters = system.event_stream().subscribe::<DeadLetter>();
-    let (first, second) = (plain(&system, "a"), plain(&system, "a"));
-    note(&second, &[]).await.unwrap();
-    note(&first, &[1]).await.unwrap();
-    let (refused, ()) = tokio::join!(note(&second, &[2]), async { tell(&second, 3) });
-    assert!(refused.unwrap_err().to_string().contains("another writer"));
-    second.terminated().await;
-    assert_eq!(
-        drain(&mut letters)
-            .iter()
-            .map(DeadLetter::reason)
-            .collect::<Vec<_>>(),
-        [Reason::HandlerFailed, Reason::Stopped]
-    );
-    assert_eq!(note(&first, &[4]).await.unwrap(), [1, 4]);
-    assert_eq!(disk.head("a").await, 2);
+    let supervision = Supervision::decide(|error| match error.downcast_ref() {
+        Some(JournalError::Conflict { .. }) => Directive::Stop,
+        _ => Directive::Restart,
+    });
+    let options = SpawnOptions::new().supervision(supervision);
+    let new = || Persistent::new("a", Notebook::default());
+    let actor = system.spawn_with("a", options, new).unwrap();
+    note(&actor, &[1]).await.unwrap();
+    disk.plant("a", 2, "2").await;
+    note(&actor, &[3]).await.unwrap_err();
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    assert!(actor.is_terminated());
 }
 
 #[tokio::test(start_paused = true)]
@@ -123,7 +125,7 @@ async fn an_unusable_snapshot_is_passed_over_only_while_its_events_exist() {
         system.journal().delete_to("a", deleted).await.unwrap();
         assert!(matches!(
             failed_recovery(&system, "a").await,
-            JournalError::Gap { sequence: 1, .. }
+            JournalError::UnusableSnapshot { sequence: 2, .. }
         ));
     }
     disk.save_snapshot(

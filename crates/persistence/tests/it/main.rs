@@ -1,8 +1,13 @@
 //! Event sourcing and projections on the memory journal, in virtual time.
 
 mod actors;
+mod deletion;
+mod load;
 mod outages;
+mod poison;
 mod projections;
+mod repairs;
+mod snapshots;
 mod support;
 
 use std::sync::Arc;
@@ -13,4 +18,5 @@ use quillon_persistence::store::{MemoryJournal, contract};
 async fn memory_meets_the_journal_contract() {
     let journal = Arc::new(MemoryJournal::default());
     contract::check(async || journal.clone() as _).await;
+    contract::check_offsets(&*journal).await;
 }

@@ -20,7 +20,7 @@ impl Durable for Noted {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Notes(Vec<u64>);
+pub(crate) struct Notes(pub(crate) Vec<u64>);
 
 impl Durable for Notes {
     const NAME: &'static str = "test.Notes";
@@ -32,6 +32,9 @@ pub(crate) struct Note(pub(crate) Vec<u64>, pub(crate) Reply<Vec<u64>>);
 
 /// A number whose effect panics after the commit.
 pub(crate) const UNLUCKY: u64 = 1_313;
+
+/// A number on which `apply` panics, when it has already changed the state.
+pub(crate) const POISON: u64 = 6_666;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Notebook(pub(crate) Snapshots);
@@ -56,6 +59,7 @@ impl EventSourced for Notebook {
 
     fn apply(notes: &mut Notes, Noted(number): Noted) {
         notes.0.push(number);
+        assert_ne!(number, POISON, "it is poison");
     }
 
     fn tags(&self, _: &Noted) -> Vec<String> {
@@ -88,6 +92,47 @@ pub(crate) fn tell(actor: &ActorRef<Note>, number: u64) {
     actor.tell(Note(vec![number], Reply::detached()));
 }
 
+/// Spawns an actor that is expected to fail in recovery, and returns why.
+pub(crate) async fn failed_recovery(system: &ActorSystem, id: &'static str) -> JournalError {
+    let mut failures = system.event_stream().subscribe::<ActorFailed>();
+    let actor = notebook(system, id, Snapshots::default());
+    note(&actor, &[9]).await.unwrap_err();
+    actor.stop_now();
+    actor.terminated().await;
+    let error = &drain(&mut failures)[0].error;
+    error.downcast_ref::<JournalError>().unwrap().clone()
+}
+
+/// The ways in which an event-sourced actor runs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Form {
+    Plain,
+    Entity,
+    Singleton,
+}
+
+pub(crate) const FORMS: [Form; 3] = [Form::Plain, Form::Entity, Form::Singleton];
+
+impl Form {
+    /// Runs `behaviour` under the persistence id `a`.
+    pub(crate) fn spawn<A: EventSourced + Clone + Sync>(
+        self,
+        system: &ActorSystem,
+        options: SpawnOptions<A::Command>,
+        behaviour: A,
+    ) -> Recipient<A::Command> {
+        let new = move || Persistent::new("a", behaviour.clone());
+        match self {
+            Self::Plain => system.spawn_with("a", options, new).unwrap().into(),
+            Self::Entity => system
+                .entities_with("a", options, move |_| new())
+                .unwrap()
+                .get("1"),
+            Self::Singleton => system.singleton_with("a", options, new).unwrap().into(),
+        }
+    }
+}
+
 pub(crate) fn drain<E: Clone + Send + 'static>(events: &mut Subscription<E>) -> Vec<E> {
     std::iter::from_fn(|| events.try_recv())
         .map(Result::unwrap)
@@ -97,6 +142,10 @@ pub(crate) fn drain<E: Clone + Send + 'static>(events: &mut Subscription<E>) -> 
 #[derive(Default)]
 pub(crate) struct Conditions {
     pub(crate) down: bool,
+    /// Appends fail, and reads work.
+    pub(crate) locked: bool,
+    /// No read of a stream is ever answered.
+    pub(crate) silent: bool,
     /// This many appends fail after they reach the journal.
     pub(crate) lost_answers: usize,
     pub(crate) commit_time: Duration,
@@ -165,6 +214,9 @@ impl JournalStore for Disk {
     async fn append(&self, appends: Arc<Vec<Append>>) -> Result<Vec<Appended>, StoreError> {
         let commit_time = self.conditions.lock().commit_time;
         tokio::time::sleep(commit_time).await;
+        if self.conditions.lock().locked {
+            return Err(StoreError::new("the disk is locked"));
+        }
         let outcomes = self.up()?.append(appends).await;
         let mut conditions = self.conditions.lock();
         conditions.commits += 1;
@@ -183,6 +235,9 @@ impl JournalStore for Disk {
     }
 
     async fn read(&self, id: &str, after: u64) -> Result<Page, StoreError> {
+        if self.conditions.lock().silent {
+            std::future::pending::<()>().await;
+        }
         self.up()?
             .read(id, after)
             .await
@@ -226,6 +281,14 @@ impl JournalStore for Disk {
         offset: u64,
     ) -> Result<(), StoreError> {
         self.up()?.save_offset(projection, source, offset).await
+    }
+
+    async fn offsets(&self) -> Result<Vec<ProjectionOffset>, StoreError> {
+        self.up()?.offsets().await
+    }
+
+    async fn delete_offset(&self, projection: &str, source: &str) -> Result<(), StoreError> {
+        self.up()?.delete_offset(projection, source).await
     }
 
     async fn offset(&self, projection: &str, source: &str) -> Result<u64, StoreError> {

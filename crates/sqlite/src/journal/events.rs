@@ -132,6 +132,9 @@ impl Tables<'_> {
             .query_row([id], Stream::read)
             .optional()?
             .unwrap_or_default();
+        if stream.head <= after {
+            return Ok(stream.head);
+        }
         let sql = r#"SELECT position FROM "{table}_events" INDEXED BY "{table}_anchors"
                      WHERE anchor AND persistence_id = ? AND sequence > ? ORDER BY sequence LIMIT 1"#;
         let anchor = self
@@ -181,6 +184,32 @@ impl Tables<'_> {
             events,
             head: head as u64,
         })
+    }
+
+    /// Goes through the stream, not the tag, of which a projection may have millions still to read.
+    pub(super) fn first_tagged(
+        &self,
+        id: &str,
+        tag: &str,
+        after: i64,
+    ) -> Result<Option<u64>, Cause> {
+        let mut has_tag =
+            self.prepare(r#"SELECT 1 FROM "{table}_tags" WHERE tag = ? AND position = ?"#)?;
+        let mut seen = 0;
+        loop {
+            let (mut first, before) = (None, seen);
+            self.walk(id, before, |row, position| {
+                let sequence: i64 = row.get(4)?;
+                seen = seen.max(sequence);
+                if position > after && has_tag.exists((tag, position))? {
+                    first = Some(sequence as u64);
+                }
+                Ok(())
+            })?;
+            if first.is_some() || seen == before {
+                return Ok(first);
+            }
+        }
     }
 
     /// Deletes what the stream's first page holds up to `sequence`, and says whether that was anything.

@@ -7,17 +7,25 @@ use std::sync::Arc;
 
 use quillon_core::{Codec, Encoded, Lease};
 use quillon_persistence::store::{
-    Append, Appended, JournalStore, KeyStore, Page, Snapshot, StoreError, async_trait,
+    Append, Appended, JournalStore, KeyStore, LOAD_BYTES, LoadLimits, Loaded, PROBE_ID, Page,
+    ProjectionOffset, Snapshot, StoreError, async_trait,
 };
 use rusqlite::{CachedStatement, Connection, ErrorCode, OptionalExtension, Row, params};
 
-use crate::database::Cause;
+use crate::database::{Cause, READERS};
 use crate::format::{has_table, signed};
 use crate::{Database, SqliteError};
 
 const SCHEMA: &str = concat!(include_str!("schema.sql"), include_str!("keys.sql"));
 
 impl Database {
+    /// Whether [`journal`](Self::journal) would find its tables, and create none.
+    pub async fn has_journal(&self, table: &str) -> Result<bool, SqliteError> {
+        let counter = format!("{}_counter", self.table_name(table)?);
+        self.read(move |connection| Ok(has_table(connection, &counter)?))
+            .await
+    }
+
     /// The journal in the tables whose names begin with `table`. They are created if they are new.
     pub async fn journal(&self, table: &str) -> Result<Arc<dyn JournalStore>, SqliteError> {
         let table: Arc<str> = self.table_name(table)?.into();
@@ -54,6 +62,31 @@ impl Tables<'_> {
     fn prepare(&self, sql: &str) -> rusqlite::Result<CachedStatement<'_>> {
         self.connection
             .prepare_cached(&sql.replace("{table}", self.name))
+    }
+
+    fn snapshot(&self, id: &str) -> Result<Option<Snapshot>, Cause> {
+        let sql = r#"SELECT state_type, version, codec, payload, sequence FROM "{table}_snapshots" WHERE persistence_id = ?"#;
+        let snapshot = |row: &Row<'_>| {
+            Ok(Snapshot {
+                state: encoded(row)?,
+                sequence: row.get::<_, i64>(4)? as u64,
+            })
+        };
+        Ok(self.prepare(sql)?.query_row([id], snapshot).optional()?)
+    }
+
+    fn load(&self, ids: &[Arc<str>]) -> Result<Vec<Loaded>, Cause> {
+        let (mut all, mut bytes) = (Vec::with_capacity(ids.len()), 0);
+        for id in ids {
+            let snapshot = self.snapshot(id)?;
+            let after = snapshot.as_ref().map_or(0, |snapshot| snapshot.sequence);
+            let page = self.read(id, signed(after))?;
+            bytes += all.push_mut(Loaded { snapshot, page }).bytes();
+            if bytes >= LOAD_BYTES {
+                break;
+            }
+        }
+        Ok(all)
     }
 }
 
@@ -94,7 +127,9 @@ impl Journal {
         work: impl FnOnce(Tables<'_>) -> Result<T, Cause> + Send + 'static,
     ) -> Result<T, StoreError> {
         let name = self.table.clone();
+        let database = self.database.clone();
         let view = self.database.read(move |connection| {
+            database.check_file()?;
             work(Tables {
                 connection: &*connection.unchecked_transaction()?,
                 name: &name,
@@ -127,6 +162,43 @@ impl JournalStore for Journal {
     async fn read(&self, persistence_id: &str, after: u64) -> Result<Page, StoreError> {
         let id = persistence_id.into();
         self.view(move |tables| tables.read(&id, signed(after)))
+            .await
+    }
+
+    async fn load(&self, persistence_ids: &[Arc<str>]) -> Result<Vec<Loaded>, StoreError> {
+        let ids = persistence_ids.to_vec();
+        self.view(move |tables| tables.load(&ids)).await
+    }
+
+    fn load_limits(&self) -> LoadLimits {
+        LoadLimits {
+            streams: 256,
+            calls: READERS / 2,
+        }
+    }
+
+    /// Writes a row and deletes it again, since only a commit of some size finds a full disk.
+    async fn check_writes(&self) -> Result<(), StoreError> {
+        self.write(|tables| {
+            for sql in [
+                r#"REPLACE INTO "{table}_snapshots" VALUES (?, 0, '', 0, 'raw', zeroblob(262144))"#,
+                r#"DELETE FROM "{table}_snapshots" WHERE persistence_id = ?"#,
+            ] {
+                tables.prepare(sql)?.execute([PROBE_ID])?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn first_tagged(
+        &self,
+        persistence_id: &str,
+        tag: &str,
+        after: u64,
+    ) -> Result<Option<u64>, StoreError> {
+        let (id, tag) = (persistence_id.to_owned(), tag.to_owned());
+        self.view(move |tables| tables.first_tagged(&id, &tag, signed(after)))
             .await
     }
 
@@ -172,12 +244,7 @@ impl JournalStore for Journal {
 
     async fn snapshot(&self, persistence_id: &str) -> Result<Option<Snapshot>, StoreError> {
         let id = persistence_id.to_owned();
-        self.view(move |tables| {
-            let sql = r#"SELECT state_type, version, codec, payload, sequence FROM "{table}_snapshots" WHERE persistence_id = ?"#;
-            let snapshot = |row: &Row<'_>| Ok(Snapshot { state: encoded(row)?, sequence: row.get::<_, i64>(4)? as u64 });
-            Ok(tables.prepare(sql)?.query_row([id], snapshot).optional()?)
-        })
-        .await
+        self.view(move |tables| tables.snapshot(&id)).await
     }
 
     async fn save_offset(
@@ -192,6 +259,30 @@ impl JournalStore for Journal {
                 .prepare(r#"REPLACE INTO "{table}_offsets" VALUES (?, ?, ?)"#)?
                 .execute(row)?;
             Ok(())
+        })
+        .await
+    }
+
+    async fn offsets(&self) -> Result<Vec<ProjectionOffset>, StoreError> {
+        self.view(|tables| {
+            let offset = |row: &Row<'_>| {
+                Ok(ProjectionOffset {
+                    projection: row.get(0)?,
+                    source: row.get(1)?,
+                    offset: row.get::<_, i64>(2)? as u64,
+                })
+            };
+            let sql = r#"SELECT projection, source, position FROM "{table}_offsets""#;
+            tables.prepare(sql)?.query_and_then([], offset)?.collect()
+        })
+        .await
+    }
+
+    async fn delete_offset(&self, projection: &str, source: &str) -> Result<(), StoreError> {
+        let key = (projection.to_owned(), source.to_owned());
+        self.write(move |tables| {
+            let sql = r#"DELETE FROM "{table}_offsets" WHERE projection = ? AND source = ?"#;
+            Ok(tables.prepare(sql)?.execute(key).map(drop)?)
         })
         .await
     }

@@ -190,4 +190,5 @@ async fn sqlite_meets_the_journal_contract() {
             .unwrap()
     };
     quillon_persistence::store::contract::check(open).await;
+    quillon_persistence::store::contract::check_offsets(&*open().await).await;
 }

@@ -25,7 +25,7 @@ impl KeyStore for Journal {
     ) -> Result<Vec<KeyState>, StoreError> {
         let lease = lease.min(CENTURY);
         let call = |store| async move { keys_of(store)?.claim(owner, keys, lease).await };
-        self.database.call(call).await
+        self.database().call(call).await
     }
 
     async fn settle(
@@ -37,16 +37,16 @@ impl KeyStore for Journal {
     ) -> Result<(), StoreError> {
         let time = time_to_live.min(CENTURY);
         let call = |store| async move { keys_of(store)?.settle(owner, done, released, time).await };
-        self.database.call(call).await
+        self.database().call(call).await
     }
 
     async fn sweep(&self) -> Result<usize, StoreError> {
         let call = |store| async move { keys_of(store)?.sweep().await };
-        self.database.call(call).await
+        self.database().call(call).await
     }
 
     async fn secret(&self, name: &str, fresh: Vec<u8>) -> Result<Vec<u8>, StoreError> {
         let call = |store| async move { keys_of(store)?.secret(name, fresh).await };
-        self.database.call(call).await
+        self.database().call(call).await
     }
 }

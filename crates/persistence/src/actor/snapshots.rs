@@ -26,7 +26,9 @@ impl Snapshots {
         }
     }
 
-    /// Deletes the events that a saved snapshot covers, whether or not projections have read them.
+    /// Deletes the events that a saved snapshot covers, once every
+    /// [known projection](crate::Journal::projections) has read them. The snapshot is then the only
+    /// copy, so a new `VERSION` of the state needs an [`upgrade`](quillon_core::Durable::upgrade).
     pub fn delete_events(self) -> Self {
         Self {
             delete_events: true,

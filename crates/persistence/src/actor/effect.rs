@@ -22,7 +22,8 @@ impl<A: EventSourced> Effect<A> {
         Self::persist_all([])
     }
 
-    /// Commits one event.
+    /// Commits one event. If it does not read back, or `apply` panics on it, the command fails and
+    /// nothing is written.
     pub fn persist(event: A::Event) -> Self {
         Self::persist_all([event])
     }

@@ -1,0 +1,259 @@
+//! The actor that runs an [`EventSourced`].
+//!
+//! Events are read back and applied before they are committed, so that the journal holds nothing
+//! that a recovery would fail on. The state is therefore ahead of the journal during a commit. If
+//! that does not succeed, nobody sees the state until it has been recovered anew.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+
+use quillon_core::spi::has_retry_policy;
+use quillon_core::{Actor, ActorError, ActorResult, Context, Encoded, Lease, Terminated};
+use tokio::time::timeout;
+
+use super::wakeup::Wakeup;
+use super::{Effect, EventSourced};
+use crate::journal::{PATIENCE, check_append, check_name};
+use crate::recovery::{self, Recovered, snapshot};
+use crate::store::{Append, NewEvent, StoreError};
+use crate::{Journal, JournalError};
+
+/// An [`EventSourced`] as an ordinary [`Actor`], which can be spawned in every way that one can.
+pub struct Persistent<A: EventSourced> {
+    behaviour: A,
+    id: Arc<str>,
+    current: Recovered<A::State>,
+    /// Present only while the state is known to be that of the committed events.
+    in_step: Option<Journal>,
+    has_recovered: bool,
+    lease: Option<Lease>,
+    /// Set while the actor has to recover and waits for the journal.
+    wakeup: Option<Box<Wakeup>>,
+}
+
+/// Why an actor has no state to work with.
+enum NotRecovered {
+    /// The database is away, which is no failure of the actor.
+    Outage(JournalError),
+    /// The stream or the `recovered` hook is at fault, and supervision decides.
+    Failed(ActorError),
+}
+
+impl<A: EventSourced> Persistent<A> {
+    /// `persistence_id` names its events in the journal: any text of 1 to 512 bytes that no other
+    /// running actor has.
+    pub fn new(persistence_id: impl AsRef<str>, behaviour: A) -> Self {
+        Self {
+            behaviour,
+            id: persistence_id.as_ref().into(),
+            current: Recovered::default(),
+            in_step: None,
+            has_recovered: false,
+            lease: None,
+            wakeup: None,
+        }
+    }
+
+    /// Rebuilds the state from the journal, and runs the `recovered` hook.
+    async fn recover(&mut self, ctx: &mut Context<Self>) -> Result<(), NotRecovered> {
+        let journal = Journal::of(ctx.system());
+        self.lease = ctx.lease();
+        match self.rebuild(&journal).await {
+            Ok(()) => {}
+            Err(outage) if outage.is_outage() => return Err(NotRecovered::Outage(outage)),
+            Err(error) => return Err(NotRecovered::Failed(error.into())),
+        }
+        if let Some(wakeup) = self.wakeup.take() {
+            wakeup.clear(ctx);
+        }
+        let hook = self.behaviour.recovered(&self.current.state, ctx);
+        hook.await.map_err(NotRecovered::Failed)?;
+        (self.has_recovered, self.in_step) = (true, Some(journal));
+        Ok(())
+    }
+
+    async fn rebuild(&mut self, journal: &Journal) -> Result<(), JournalError> {
+        self.current = Recovered::default();
+        let timer = journal.database().meter.begin_recovery();
+        let recovered = recovery::recover(journal, &self.id, A::apply).await;
+        timer.end(recovered.as_ref().err());
+        self.current = recovered?;
+        Ok(())
+    }
+
+    /// Recovers while no command waits for it. In an outage it tries again when that is over.
+    async fn recover_or_wait(&mut self, ctx: &mut Context<Self>, earlier: u32) -> ActorResult {
+        match self.recover(ctx).await {
+            Ok(()) => Ok(()),
+            Err(NotRecovered::Failed(error)) => Err(error),
+            Err(NotRecovered::Outage(error)) => {
+                tracing::warn!(persistence_id = ?self.id, %error, "a recovery failed, and will be tried again");
+                self.wake_later(ctx, earlier);
+                Ok(())
+            }
+        }
+    }
+
+    fn wake_later(&mut self, ctx: &mut Context<Self>, earlier: u32) {
+        if self.wakeup.is_none() {
+            let journal = Journal::of(ctx.system());
+            self.wakeup = Wakeup::set(ctx, journal, earlier);
+        }
+    }
+
+    /// Encodes the events, and replaces each with what a recovery would read.
+    fn prepare(&self, events: &mut [A::Event]) -> Result<Append, JournalError> {
+        let mut encoded = Vec::with_capacity(events.len());
+        for event in events {
+            let payload = Encoded::new(event).map_err(JournalError::Unencodable)?;
+            let tags = self.behaviour.tags(event);
+            *event = payload.decode().map_err(JournalError::Unreadable)?;
+            encoded.push(NewEvent { payload, tags });
+        }
+        let mut append = Append::new(self.id.clone(), self.current.sequence, encoded);
+        append.lease = self.lease.clone();
+        check_append(&mut append)?;
+        Ok(append)
+    }
+
+    #[cold]
+    fn commit_failed(&mut self, error: JournalError, ctx: &mut Context<Self>) -> ActorResult {
+        if let JournalError::Fenced { .. } = error {
+            tracing::error!(actor = %ctx.path(), %error, "an event-sourced actor stops");
+            ctx.reject(None, &error.into(), false);
+            ctx.stop_now();
+            return Ok(());
+        }
+        self.wake_later(ctx, 0);
+        if error.in_doubt() {
+            ctx.reject(None, &error.into(), true);
+            Ok(())
+        } else if error.is_outage() {
+            retry_or_refuse(None, error.into(), ctx)
+        } else {
+            Err(error.into())
+        }
+    }
+
+    async fn save_snapshot(&mut self, journal: &Journal) {
+        // Even if it fails, so that a state that cannot be saved is not tried at every command.
+        self.current.snapshot_at = self.current.sequence;
+        let delete = self.behaviour.snapshots().delete_events;
+        let saved = match snapshot::take(&self.current.state, self.current.sequence) {
+            Ok(it) => {
+                journal
+                    .save_snapshot(&self.id, it, self.lease.as_ref(), delete)
+                    .await
+            }
+            Err(error) => Err(error),
+        };
+        if let Err(error) = saved {
+            journal.database().meter.lock().failed_snapshots += 1;
+            tracing::warn!(persistence_id = ?self.id, %error, "a snapshot was not saved");
+        }
+    }
+}
+
+/// Fails a command that surely had no effect, and not its actor. A retry policy gets its turn first.
+fn retry_or_refuse<A: Actor>(
+    command: Option<A::Message>,
+    error: ActorError,
+    ctx: &mut Context<A>,
+) -> ActorResult {
+    if has_retry_policy(ctx) {
+        return Err(error);
+    }
+    ctx.reject(command, &error, false);
+    Ok(())
+}
+
+impl<A: EventSourced> Actor for Persistent<A> {
+    type Message = A::Command;
+
+    async fn started(&mut self, ctx: &mut Context<Self>) -> ActorResult {
+        // Neither time nor a repair can make this id good.
+        check_name("persistence id", &self.id).inspect_err(|_| ctx.stop_now())?;
+        Box::pin(self.recover_or_wait(ctx, 0)).await
+    }
+
+    async fn handle(&mut self, command: A::Command, ctx: &mut Context<Self>) -> ActorResult {
+        if self.in_step.is_none() {
+            match Box::pin(self.recover(ctx)).await {
+                Ok(()) => {}
+                Err(NotRecovered::Outage(outage)) => {
+                    self.wake_later(ctx, 0);
+                    return retry_or_refuse(Some(command), outage.into(), ctx);
+                }
+                Err(NotRecovered::Failed(error)) => {
+                    retry_or_refuse(Some(command), error.clone(), ctx)?;
+                    ctx.fail(error);
+                    return Ok(());
+                }
+            }
+        }
+        let Effect {
+            mut events,
+            steps,
+            snapshot,
+        } = self
+            .behaviour
+            .handle(&self.current.state, command, ctx)
+            .await?;
+        let writes = !events.is_empty();
+        if writes {
+            let append = self.prepare(&mut events)?;
+            // Not put back after a panic in `apply`, a failed commit or a cancellation.
+            let journal = self.in_step.take().expect("the actor has recovered");
+            events
+                .into_iter()
+                .for_each(|event| A::apply(&mut self.current.state, event));
+            match journal.commit(append).await {
+                Ok(sequence) => (self.current.sequence, self.in_step) = (sequence, Some(journal)),
+                Err(error) => return self.commit_failed(error, ctx),
+            }
+        }
+        let finished = catch_unwind(AssertUnwindSafe(|| {
+            for step in steps {
+                step(&mut self.behaviour, &self.current.state, ctx);
+            }
+        }));
+        if let Err(panic) = finished {
+            if writes {
+                // Neither a retry policy nor a bulk replay may run this command a second time.
+                let error = "the actor panicked after the command's events were committed";
+                ctx.reject(None, &error.into(), true);
+            }
+            resume_unwind(panic);
+        }
+        // A stop that cuts the snapshot short must not make a letter of a command that is done.
+        ctx.acknowledge();
+        let since_snapshot = self.current.sequence - self.current.snapshot_at;
+        if snapshot || self.behaviour.snapshots().is_due(since_snapshot) {
+            Box::pin(self.save_snapshot(&Journal::of(ctx.system()))).await;
+        }
+        Ok(())
+    }
+
+    async fn stopped(&mut self, ctx: &mut Context<Self>) -> ActorResult {
+        if !self.has_recovered {
+            return Ok(());
+        }
+        if self.in_step.is_none() {
+            let journal = Journal::of(ctx.system());
+            let late = |_| Err(StoreError::new(format!("no recovery within {PATIENCE:?}")).into());
+            let rebuilt = Box::pin(timeout(PATIENCE, self.rebuild(&journal))).await;
+            rebuilt.unwrap_or_else(late).map_err(|error| {
+                format!("the `stopped` hook did not run, for want of the committed state: {error}")
+            })?;
+        }
+        self.behaviour.stopped(&self.current.state, ctx).await
+    }
+
+    async fn on_terminated(&mut self, notice: Terminated, ctx: &mut Context<Self>) -> ActorResult {
+        let Some(wakeup) = self.wakeup.take_if(|wakeup| wakeup.is(&notice)) else {
+            return self.behaviour.on_terminated(notice, ctx).await;
+        };
+        wakeup.clear(ctx);
+        Box::pin(self.recover_or_wait(ctx, wakeup.earlier.saturating_add(1))).await
+    }
+}
