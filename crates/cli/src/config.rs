@@ -13,7 +13,7 @@ pub(crate) enum Command {
         /// The HOCON file
         file: PathBuf,
     },
-    /// Print the whole resolved file as JSON, unvalidated, with the secrets under `quillon` masked
+    /// Print the whole resolved file as JSON, unvalidated, with secrets masked
     Render {
         /// The HOCON file
         file: PathBuf,

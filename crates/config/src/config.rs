@@ -116,13 +116,11 @@ impl Config {
         self.root.to_json()
     }
 
-    /// The whole configuration, with `***` for each secret under `quillon`: values whose key speaks
+    /// The whole configuration, with `***` for each secret: values whose key speaks
     /// of a token, password, secret, credential or key, and credentials in connection strings.
     pub fn to_masked_json(&self) -> serde_json::Value {
         let mut json = self.to_json();
-        if let Some(settings) = json.get_mut(ROOT_KEY) {
-            secrets::mask_secrets(settings);
-        }
+        secrets::mask_secrets(&mut json);
         json
     }
 

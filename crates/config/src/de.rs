@@ -132,21 +132,39 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        let Kind::List(all) = &self.value.kind else {
+        let Some(all) = self.value.items() else {
             return Err(Mismatch::expected("a list in [ ]"));
         };
         let mut items = Items {
             list: self,
-            rest: all.iter().enumerate(),
+            rest: all.iter(),
         };
         let read = visitor.visit_seq(&mut items)?;
-        match items.rest.next() {
-            Some((taken, _)) => Err(Mismatch::custom(format_args!(
-                "expected a list of {taken}, found one of {}",
+        match items.rest.len() {
+            0 => Ok(read),
+            left => Err(Mismatch::custom(format_args!(
+                "expected a list of {}, found one of {}",
+                all.len() - left,
                 all.len()
             ))),
-            None => Ok(read),
         }
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(
+        self,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
+        self.deserialize_seq(visitor)
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
@@ -188,13 +206,13 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
+        bytes byte_buf unit unit_struct identifier ignored_any
     }
 }
 
 struct Items<'a> {
     list: Reader<'a>,
-    rest: iter::Enumerate<slice::Iter<'a, Value>>,
+    rest: slice::Iter<'a, (usize, &'a Value)>,
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {

@@ -150,8 +150,13 @@ impl Document {
         check_nesting(self.list_depth + path.len(), origin)?;
         let earlier = self.assignments.len();
         let is_block = |node: &AstNode| matches!(node, AstNode::Object { .. });
+        let is_list = |node: &AstNode| matches!(node, AstNode::Array { .. });
         let (mode, parts) = match value {
-            AstNode::Concat { nodes, .. } if mode == Mode::Set && nodes.iter().any(is_block) => {
+            AstNode::Concat { nodes, .. }
+                if mode == Mode::Set
+                    && nodes.iter().any(is_block)
+                    && !nodes.iter().any(is_list) =>
+            {
                 (Mode::Extend, nodes)
             }
             value => (mode, vec![value]),

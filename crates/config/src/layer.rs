@@ -41,6 +41,9 @@ impl<'a> Layer<'a> {
             path,
             &Value::new(Kind::List(Vec::new()), &value.origin),
         );
+        if source.mode == Mode::Append {
+            slot.coerce_to_list();
+        }
         match (source.mode, &mut slot.kind, value.kind) {
             (Mode::Append, Kind::List(items), Kind::List(more)) => items.extend(more),
             (Mode::Append, ..) => {

@@ -31,6 +31,7 @@
 //! | `bool` | `true`, `on`, `yes`; `false`, `off`, `no` |
 //! | numbers | a number, or text that holds one, as an environment variable does |
 //! | enums | the variant's name, or a block whose one key is that name |
+//! | lists | `[a, b]`, or a block whose keys are numbers, as `list.0 = a` makes |
 //! | maps | a block, read in the order of its sorted keys |
 //!
 //! Under `#[serde(flatten)]` and in untagged or internally tagged enums, serde does not say which
@@ -62,6 +63,7 @@ mod secrets;
 mod source;
 #[doc(hidden)]
 pub mod spi;
+mod surrogates;
 mod syntax;
 mod units;
 mod value;

@@ -243,6 +243,14 @@ impl Resolver<'_> {
         {
             values.retain(|(_, is_space)| !is_space);
         }
+        if values
+            .iter()
+            .any(|(value, _)| matches!(value.kind, Kind::List(_)))
+        {
+            values
+                .iter_mut()
+                .for_each(|(value, _)| value.coerce_to_list());
+        }
         let mut values = values.into_iter().map(|(value, _)| value);
         let Some(mut joined) = values.next() else {
             return Ok(None);

@@ -12,7 +12,10 @@ const SECRET_WORDS: [&str; 6] = [
     "credential",
     "authoriz",
 ];
-const SECRET_ENDINGS: [&str; 7] = [
+const SECRET_ENDINGS: [&str; 10] = [
+    "auth",
+    "cookie",
+    "pepper",
     "key",
     "keys",
     "pass",
@@ -30,18 +33,41 @@ pub(crate) fn is_secret_key(key: &str) -> bool {
             || SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending)))
 }
 
-/// Masks the credentials in a URL or a `name=value` connection string. Passwords often hold an
-/// unescaped `@`, `/` or space, so this errs on the side of masking too much.
+/// Blocks under `quillon` whose keys are names that the user chose, such as `api-keys` for a transport.
+const NAMED_ENTRIES: [&str; 2] = ["transports", "phases"];
+
+/// Masks the credentials in URLs, in a `name=value` connection string, or in `name: value` text.
 pub(crate) fn mask_text(text: &str) -> String {
+    let is_url = |part: &str| {
+        let scheme = part.trim_start().split_once("://");
+        scheme.is_some_and(|(scheme, _)| scheme.chars().all(char::is_alphanumeric))
+    };
+    if secret_value(text).is_none() && text.split(',').all(is_url) {
+        return Vec::from_iter(text.split(',').map(mask_one)).join(",");
+    }
+    mask_one(text)
+}
+
+/// Where the value of the first secret name in `text` begins.
+fn secret_value(text: &str) -> Option<usize> {
     let mut offset = 0;
-    let parameter = text.split_inclusive('=').find_map(|part| {
+    text.split_inclusive(['=', ':']).find_map(|part| {
         offset += part.len();
-        let before = part.strip_suffix('=')?.trim_end();
+        // A host and its port, or a scheme.
+        let is_address = part.ends_with(':')
+            && text[offset..].starts_with(|c: char| c.is_ascii_digit() || c == '/');
+        let before = part.strip_suffix(['=', ':'])?.trim_end();
         let name = before
+            .trim_end_matches(['"', '\'', '\\'])
             .rsplit(|c: char| !c.is_alphanumeric() && c != '_' && c != '-')
             .next()?;
-        is_secret_key(name).then_some(offset)
-    });
+        (is_secret_key(name) && !(is_address && before.ends_with(name))).then_some(offset)
+    })
+}
+
+/// Passwords often hold an unescaped `@`, `/` or space, so this errs on the side of masking too much.
+fn mask_one(text: &str) -> String {
+    let parameter = secret_value(text);
     let user_info = text.find("://").map(|scheme| scheme + 3).and_then(|start| {
         let end = start + text[start..].rfind('@')?;
         // With no colon, the user's name is itself a token.
@@ -70,19 +96,40 @@ pub fn mask_secrets(settings: &mut Json) {
     mask(settings, false, &mut |_, _| {});
 }
 
+fn is_secret_name(json: &Json) -> bool {
+    json.as_str().is_some_and(is_secret_key)
+}
+
 /// Masks the secrets in `json`, and tells `on_masked` each text with what replaced it.
 pub(crate) fn mask(json: &mut Json, is_secret: bool, on_masked: &mut impl FnMut(&str, &str)) {
     let text = match json {
         Json::Null => return,
         Json::Array(items) => {
-            return items
-                .iter_mut()
-                .for_each(|item| mask(item, is_secret, on_masked));
+            // A pair, such as `[authorization, x]`.
+            let is_pair = items.len() == 2 && is_secret_name(&items[0]);
+            for (index, item) in items.iter_mut().enumerate() {
+                mask(item, is_secret || is_pair && index == 1, on_masked);
+            }
+            return;
         }
         Json::Object(fields) => {
-            return fields.iter_mut().for_each(|(key, value)| {
-                mask(value, is_secret || is_secret_key(key), on_masked);
-            });
+            // A pair, such as `{ name = DB_PASSWORD, value = x }`.
+            let is_pair = ["name", "key"]
+                .iter()
+                .any(|it| fields.get(*it).is_some_and(is_secret_name));
+            for (key, value) in fields {
+                let is_secret = is_secret || is_secret_key(key) || is_pair && key == "value";
+                match value {
+                    Json::Object(entries) if NAMED_ENTRIES.contains(&key.as_str()) => {
+                        for (name, entry) in entries {
+                            let is_secret = is_secret || !entry.is_object() && is_secret_key(name);
+                            mask(entry, is_secret, on_masked);
+                        }
+                    }
+                    _ => mask(value, is_secret, on_masked),
+                }
+            }
+            return;
         }
         Json::String(text) => text.clone(),
         _ => json.to_string(),

@@ -1,15 +1,23 @@
-//! Runs `hocon-parser`, after a check for the mistakes that it would silently read as something else.
+//! Runs `hocon-parser`, after a check for the mistakes that it would silently read as something else,
+//! and helps it with valid text that it would refuse.
 
 use hocon::parser::{AstField, AstNode};
 use hocon::{ParseError, Token, TokenKind};
 
 use crate::error::{ConfigError, Origin};
 use crate::limits::check_nesting;
+use crate::surrogates::join_surrogates;
 
 pub(crate) fn parse(text: &str, file: &Origin) -> Result<Vec<AstField>, ConfigError> {
     check_characters(text, file)?;
-    let tokens = hocon::tokenize(text).map_err(|error| reword(&error, file))?;
-    check_tokens(&tokens, file)?;
+    let text = join_surrogates(text);
+    let mut tokens = hocon::tokenize(&text).map_err(|error| reword(&error, file))?;
+    for index in check_tokens(&tokens, file)? {
+        // The parser joins the pieces of a key, as in `foo"10.0"`, only across a space: give it an empty one.
+        let piece = &mut tokens[index];
+        piece.preceding_space |=
+            piece.kind == TokenKind::QuotedString || !piece.value.starts_with('.');
+    }
     match hocon::parser::parse_tokens(&tokens).map_err(|error| reword(&error, file))? {
         AstNode::Object { fields, .. } => Ok(fields),
         _ => Err(file
@@ -48,7 +56,8 @@ enum Place {
     Value(usize),
 }
 
-fn check_tokens(tokens: &[Token], file: &Origin) -> Result<(), ConfigError> {
+/// Gives the index of each token that goes on with a key.
+fn check_tokens(tokens: &[Token], file: &Origin) -> Result<Vec<usize>, ConfigError> {
     use TokenKind::*;
 
     let braced_root = tokens
@@ -58,7 +67,8 @@ fn check_tokens(tokens: &[Token], file: &Origin) -> Result<(), ConfigError> {
     let mut root_closed = false;
     let mut open: Vec<&Token> = Vec::new();
     let mut place = Place::Start;
-    for token in tokens {
+    let mut key_pieces = Vec::new();
+    for (index, token) in tokens.iter().enumerate() {
         let refuse = |line, message: String| Err(file.at(line).error(message));
         let (line, text) = (token.line, &token.value);
         if root_closed && !matches!(token.kind, Newline | Eof) {
@@ -119,10 +129,14 @@ fn check_tokens(tokens: &[Token], file: &Origin) -> Result<(), ConfigError> {
             (_, Place::Start) if in_list => Place::Value(line),
             (Unquoted, Place::Start) if text == "include" => Place::Include,
             (_, Place::Start) => Place::Key(line),
+            (Unquoted | QuotedString, Place::Key(_)) => {
+                key_pieces.push(index);
+                place
+            }
             _ => place,
         };
     }
-    Ok(())
+    Ok(key_pieces)
 }
 
 const NO_VALUE: &str = "expected a value for this key; write \"\" for an empty one";

@@ -63,6 +63,32 @@ impl Value {
         }
     }
 
+    /// The items of a list, or of a block that stands for one: those whose keys are numbers, in
+    /// their order. A block with no such key is no list.
+    pub(crate) fn items(&self) -> Option<Vec<(usize, &Self)>> {
+        match &self.kind {
+            Kind::List(items) => Some(items.iter().enumerate().collect()),
+            Kind::Block(fields) => {
+                let numbered = fields
+                    .iter()
+                    .filter_map(|(key, it)| Some((key.parse().ok()?, it)));
+                let mut items = Vec::from_iter(numbered);
+                items.sort_by_key(|(index, _)| *index);
+                (!items.is_empty()).then_some(items)
+            }
+            Kind::Scalar(_) => None,
+        }
+    }
+
+    /// Makes a list of a block that stands for one, for a place where a list is wanted.
+    pub(crate) fn coerce_to_list(&mut self) {
+        if self.is_block()
+            && let Some(items) = self.items()
+        {
+            self.kind = Kind::List(items.into_iter().map(|(_, it)| it.clone()).collect());
+        }
+    }
+
     /// Follows `path`. `Err` holds the value that is in the way, and how many keys lead to it.
     pub(crate) fn find(&self, path: &[String]) -> Result<Option<&Self>, (&Self, usize)> {
         let mut value = self;

@@ -56,14 +56,14 @@ fn check_fails_with_the_place_of_the_fault() {
 
 #[test]
 fn render_resolves_and_masks_but_does_not_validate() {
-    let text = r#"shop { port = 80, port = ${?SHOP_PORT} }
+    let text = r#"shop { password = hunter2, port = 80, port = ${?SHOP_PORT} }
         quillon { typo = 1, admin.token = hunter2, journal.url = "postgres://me:hunter2@db/shop" }"#;
     let (code, output, _) = config("render", text);
     assert_eq!(code, Some(0));
     assert_eq!(
         serde_json::from_str::<Value>(&output).unwrap(),
         json!({
-            "shop": { "port": "9090" },
+            "shop": { "password": "***", "port": "9090" },
             "quillon": { "typo": 1, "admin": { "token": "***" }, "journal": { "url": "postgres://me:***@db/shop" } },
         })
     );

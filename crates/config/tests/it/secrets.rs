@@ -6,10 +6,10 @@ use serde_json::json;
 use crate::refusal;
 
 #[test]
-fn rendering_masks_secrets_under_quillon_only() {
+fn rendering_masks_secrets_under_every_root() {
     let text = r#"app.token = mine, quillon { tokens = [a, 1], db { Password = b, user = c },
         api-key = d, secret = "", "/user/token-*".size = 3 }"#;
-    let expected = json!({"app": {"token": "mine"}, "quillon": {
+    let expected = json!({"app": {"token": "***"}, "quillon": {
         "tokens": ["***", "***"], "db": {"Password": "***", "user": "c"},
         "api-key": "***", "secret": "", "/user/token-*": {"size": 3}}});
     assert_eq!(Config::parse(text).unwrap().to_masked_json(), expected);
@@ -28,6 +28,16 @@ fn rendering_masks_credentials_in_connection_strings() {
             "postgres://app:pw@db/x?sslpassword=b",
             "postgres://app:***@db/x?sslpassword=***",
         ),
+        (
+            "nats://u:p@a:1, nats://u:p@b:2",
+            "nats://u:***@a:1, nats://u:***@b:2",
+        ),
+        ("Authorization: Bearer abc", "Authorization:***"),
+        (
+            r#"{"user":"a","password":1234}"#,
+            r#"{"user":"a","password":***"#,
+        ),
+        ("secrets:8200", "secrets:8200"),
         ("host=db password = 'a b'", "host=db password =***"),
         (
             "postgres://db:5432/orders?sslmode=require",
@@ -37,6 +47,23 @@ fn rendering_masks_credentials_in_connection_strings() {
         let config = Config::parse(&format!("quillon.url = {url:?}")).unwrap();
         assert_eq!(config.to_masked_json()["quillon"]["url"], masked);
     }
+}
+
+#[test]
+fn rendering_masks_pairs_but_not_a_block_for_its_name() {
+    let text = "app { headers = [[authorization, a], [accept, b]], env = [{ name = DB_PASSWORD, value = c }] }
+        quillon.kafka.transports.api-keys { topic = d, properties.sasl.password = e }";
+    let json = Config::parse(text).unwrap().to_masked_json();
+    let app = json!({
+        "headers": [["authorization", "***"], ["accept", "b"]],
+        "env": [{"name": "DB_PASSWORD", "value": "***"}],
+    });
+    assert_eq!(json["app"], app);
+    let transport = json!({"topic": "d", "properties": {"sasl": {"password": "***"}}});
+    assert_eq!(
+        json["quillon"]["kafka"]["transports"]["api-keys"],
+        transport
+    );
 }
 
 #[test]

@@ -111,3 +111,54 @@ fn a_file_saved_on_windows_reads_the_same() {
         json(text)
     );
 }
+
+#[test]
+fn a_surrogate_pair_is_one_character_where_escapes_are_read() {
+    let text = r#"# a lone " in a comment
+        a = "\ud83d\ude00 \uD83D\uDE00", "\ud83d\ude00" = 1
+        b = """\ud83d\ude00"""", c = "\\ud83d\\ude00 \" # \ud83d\ude00", d = ${"\ud83d\ude00"}"#;
+    let expected = json!({
+        "a": "😀 😀", "😀": 1, "b": r#"\ud83d\ude00""#, "c": r#"\ud83d\ude00 " # 😀"#, "d": 1,
+    });
+    assert_eq!(json(text), expected);
+    assert!(refusal("\na = \"\\ud83d alone\"").starts_with("line 2: "));
+}
+
+#[test]
+fn the_quoted_and_bare_pieces_of_a_key_are_joined() {
+    for (key, expected) in [
+        (r#"foo"10.0""#, json!({"foo10.0": 1})),
+        (r#""a.b"c"#, json!({"a.bc": 1})),
+        (r#""a""b""#, json!({"ab": 1})),
+        (r#"a.b"c.d"e.f"#, json!({"a": {"bc.de": {"f": 1}}})),
+        (r#""a"."b".c"#, json!({"a": {"b": {"c": 1}}})),
+        (r#"a "b""#, json!({"a b": 1})),
+    ] {
+        assert_eq!(json(&format!("{key} = 1")), expected, "{key}");
+        assert_eq!(json(&format!("{key} = 1\nz = ${{{key}}}"))["z"], 1, "{key}");
+    }
+}
+
+#[test]
+fn a_block_with_numbered_keys_is_a_list_where_one_is_wanted() {
+    let text = "l { 10 = c, 0 = a, 2 = b, note = x }\nempty {}\njoined = ${l} [d]\nadded = ${l}\nadded += e\n\
+                written = { 0 = a } [b]";
+    let config = quillon_config::Config::parse(text).unwrap();
+    let list = |path| {
+        config
+            .get::<Vec<String>>(path)
+            .map(|it| it.unwrap().concat())
+    };
+    for (path, expected) in [
+        ("l", "abc"),
+        ("joined", "abcd"),
+        ("added", "abce"),
+        ("written", "ab"),
+    ] {
+        assert_eq!(list(path).unwrap(), expected);
+    }
+    assert_eq!(config.get("l").unwrap(), Some(['a', 'b', 'c']));
+    assert!(list("empty").is_err());
+    let error = config.get::<Vec<u8>>("l").unwrap_err();
+    assert_eq!(error.key(), Some("l.0"));
+}
