@@ -33,7 +33,7 @@ pub struct Entry {
     pub payload: EntryPayload,
     /// Where it is in its life.
     pub status: Status,
-    /// How many of its replays have ended, well or not.
+    /// How many of its replays a handler has tried, with success or not.
     pub replay_count: u32,
     /// When it was last handed over for replay.
     pub replayed_at: Option<Timestamp>,
@@ -47,8 +47,10 @@ pub struct Entry {
     pub trace_id: Option<String>,
     /// It may have taken effect, or its asker may have tried again.
     pub in_doubt: bool,
-    /// A sanitizer changed it.
+    /// A sanitizer changed its payload, key or headers.
     pub redacted: bool,
+    /// When it was to be sent, if it is a scheduled send. It is not replayed before.
+    pub due_at: Option<Timestamp>,
     /// Where it came from, if it is parked.
     pub source: Option<Box<Source>>,
     /// The payload from before the first edit.
@@ -87,6 +89,7 @@ impl Entry {
             trace_id: None,
             in_doubt: false,
             redacted: false,
+            due_at: None,
             source: None,
             original: None,
             history: Vec::new(),
@@ -255,7 +258,7 @@ pub enum EventKind {
     Handled,
     /// The replay failed.
     FailedAgain,
-    /// It was claimed, but could not be handed over.
+    /// It was claimed, but reached no handler. That replay does not count.
     Released,
     /// The process that was replaying it went silent.
     ClaimExpired,

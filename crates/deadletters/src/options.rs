@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use quillon_config::spi::{Invalid, Options, Overrides, unless_empty};
+use quillon_config::spi::{Invalid, Layers, Options, Overrides, unless_empty};
 use quillon_config::{ByteSize, Config, ConfigError};
 use serde::{Deserialize, Serialize};
 
@@ -42,8 +42,12 @@ quillon_config::settings! {
         pub store: Store,
         /// How many letters are kept, besides those parked or being replayed.
         pub max_entries: usize,
+        /// How many bytes of payloads and error texts those letters may have; zero is any number.
+        pub max_size: ByteSize as bytes,
         /// How long a letter is kept after it first failed; zero is for ever.
         pub retention: Duration,
+        /// How long a letter is kept after a successful replay, within `retention`; zero is for ever.
+        pub replayed_retention: Duration,
         /// How many replays a letter gets before it is quarantined.
         pub max_replays: u32,
         /// The largest encoded payload that is kept, in bytes.
@@ -87,6 +91,28 @@ impl Options for DeadLetterOptions {
         &mut self.overrides
     }
 
+    /// A persistent store is there to keep letters, so its limits only guard the disk. Where a limit
+    /// is set, no default of another kind undercuts it.
+    fn derived_defaults(block: &Layers) -> Result<Overrides, ConfigError> {
+        let mut limits = Self::new().max_size(0).replayed_retention(Duration::ZERO);
+        if block.get::<Store>("store")? != Store::Persistent {
+            return Ok(limits
+                .max_entries(1_000)
+                .retention(Duration::from_hours(1))
+                .overrides);
+        }
+        if block.get::<Option<usize>>("max-entries")?.is_none() {
+            limits = limits.max_size(1 << 30);
+        }
+        if block.get::<Option<Duration>>("retention")?.is_none() {
+            limits = limits.replayed_retention(Duration::from_hours(7 * 24));
+        }
+        Ok(limits
+            .max_entries(1_000_000)
+            .retention(Duration::ZERO)
+            .overrides)
+    }
+
     fn check(it: &DeadLetterSettings) -> Result<(), Invalid> {
         if it.max_entries == 0 {
             let problem = "it must be positive, but is 0 (to keep nothing, set `store = off`)";
@@ -102,6 +128,11 @@ impl Options for DeadLetterOptions {
                 it.max_payload_size.0
             );
             return Err(Invalid::new("max-payload-size", problem));
+        }
+        if it.max_size.0 != 0 && it.max_size < it.max_payload_size {
+            let problem =
+                "`max-size` is less than `max-payload-size`, so one letter could evict all others";
+            return Err(Invalid::new("max-size", problem).or_at(&["max-payload-size"]));
         }
         check_table_name(&it.table).map_err(|error| Invalid::new("table", error))
     }

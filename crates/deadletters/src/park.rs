@@ -103,7 +103,10 @@ impl DeadLetters {
             error_type,
             replay,
         } = letter;
-        let id = self.commit_parked(entry.clone(), replay).await?;
+        let mut stored = entry.clone();
+        self.shared.intake.sanitize_or_degrade(&mut stored);
+        let error = stored.error.clone().zip(error_type);
+        let id = self.commit_parked(stored, replay).await?;
         let encoded = entry.payload.encoded().expect("it was made with one");
         let known = self.shared.intake.registry.by_name(&encoded.name);
         let decoded = known
@@ -116,11 +119,7 @@ impl DeadLetters {
                 .unwrap_or_else(|| (Value::new(encoded.clone()), type_name::<Encoded>())),
             stored_type: &entry.message_type,
             transport: entry.source.as_ref().and_then(|it| it.transport.as_deref()),
-            error: entry
-                .error
-                .as_ref()
-                .map(|text| clean_error_text(text))
-                .zip(error_type),
+            error,
             attempts: entry.attempts,
             trace_id: entry.trace_id.as_deref(),
             in_doubt: entry.in_doubt,
@@ -138,11 +137,6 @@ impl DeadLetters {
         if self.store() != Store::Persistent {
             return Err(QueueError::NotParked(
                 "it needs `quillon.dead-letters.store = persistent`".into(),
-            ));
-        }
-        if shared.intake.sanitize(&mut entry).is_err() {
-            return Err(QueueError::NotParked(
-                "the sanitizer failed or panicked on it".into(),
             ));
         }
         if let Some(replay) = replay

@@ -70,7 +70,7 @@ pub struct QueueMetrics {
     pub replayed: u64,
     /// Replayed letters that failed again.
     pub replay_failed: u64,
-    /// Letters that `max-entries` or `retention` removed before anyone replayed them.
+    /// Letters that a limit removed before anyone replayed them.
     pub evictions: u64,
     /// Failed attempts to write to the store.
     pub write_errors: u64,

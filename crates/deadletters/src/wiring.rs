@@ -8,7 +8,8 @@ use std::time::Duration;
 use hashbrown::{HashMap, HashSet};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quillon_core::{ActorSystem, DeadLetter, DeadLetterSink, Registry, ReplayInfo, phase};
+use quillon_core::spi::{Failed, retry};
+use quillon_core::{ActorSystem, Backoff, DeadLetter, DeadLetterSink, Registry, ReplayInfo, phase};
 
 use crate::capture::{self, Inbox, Intake};
 use crate::replay::{Claims, Ending};
@@ -53,6 +54,8 @@ pub(crate) struct Counters {
     pub(crate) replay_failed: AtomicU64,
     pub(crate) evicted: AtomicU64,
     pub(crate) write_errors: AtomicU64,
+    /// The bytes written since the limit on size last looked.
+    pub(crate) unweighed: AtomicU64,
 }
 
 impl Shared {
@@ -110,14 +113,21 @@ impl Shared {
         // A transport may hold the system, which would keep both alive.
         drop(std::mem::take(&mut *self.transports.lock()));
         self.let_go_of_values();
-        let began = tokio::time::Instant::now();
-        let mut result = self.inbox.flush().await;
         // A store that fails at once may only have lost a connection; one that is slow to fail has had its time.
-        while result.is_err() && began.elapsed() < Duration::from_millis(500) {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            result = self.inbox.flush().await;
-        }
-        result
+        let began = tokio::time::Instant::now();
+        let pause = |failed: Failed<_>| async move {
+            if began.elapsed() >= Duration::from_millis(500) {
+                return Err(failed.error);
+            }
+            tokio::time::sleep(failed.delay).await;
+            Ok(())
+        };
+        retry(
+            Backoff::fixed(Duration::from_millis(100)),
+            || self.inbox.flush(),
+            pause,
+        )
+        .await
     }
 }
 
@@ -126,7 +136,7 @@ pub struct Wiring(Arc<Shared>);
 
 impl Wiring {
     /// Makes a queue. `database` is needed when, and used only when, the store is persistent.
-    pub fn new(
+    pub async fn open(
         settings: DeadLetterSettings,
         registry: Registry,
         database: Option<Arc<dyn LetterStore>>,
@@ -137,11 +147,16 @@ impl Wiring {
                 "a persistent dead-letter store needs a database".into(),
             ));
         }
-        Ok(Self(Shared::new(
-            settings,
-            registry,
-            database.filter(|_| persistent),
-        )))
+        let shared = Shared::new(settings, registry, database.filter(|_| persistent));
+        if let Some(newest) = capture::follow_newest(&*shared.store).await?
+            && newest.duration_since(Timestamp::now()).as_secs() > 1
+        {
+            tracing::warn!(
+                %newest,
+                "the clock is behind the newest dead letter, whose time new letters get until it catches up"
+            );
+        }
+        Ok(Self(shared))
     }
 
     /// The one sink to start the system with; `None` if letters are not kept.

@@ -222,7 +222,7 @@ impl SystemBuilder {
             );
             store = Some(database.get().await?.dead_letters(table, id).await?);
         }
-        let queue = Wiring::new(settings.dead_letters, registry, store)?;
+        let queue = Wiring::open(settings.dead_letters, registry, store).await?;
         let system = ActorSystem::start_with(self.name, settings.system, queue.sink())?;
         let guard = queue.guard();
         queue.attach(&system)?;

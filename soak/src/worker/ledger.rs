@@ -56,11 +56,11 @@ impl Books {
         self.count(how);
     }
 
-    fn end_replay(&mut self, job: u64, replay: ReplayInfo, how: &str) {
+    fn end_replay(&mut self, job: u64, replay: ReplayInfo, tried: bool, how: &str) {
         let next = |letter: &Letter| letter.replays.is_none_or(|n| n + 1 == replay.count);
         match self.letters.get_mut(&replay.id) {
             Some(letter) if letter.job == job && next(letter) => {
-                letter.replays = Some(replay.count)
+                letter.replays = Some(replay.count - u32::from(!tried))
             }
             _ => violation(format_args!("{how}: job {job} was not due for {replay:?}")),
         }
@@ -136,7 +136,7 @@ impl Ledger {
         let Some(replay) = replay else {
             return books.end(job, "handled");
         };
-        books.end_replay(job, replay, "replays handled");
+        books.end_replay(job, replay, true, "replays handled");
         books.letters.remove(&replay.id);
         Fact::Released(vec![replay.id]).print();
     }
@@ -149,7 +149,10 @@ impl Ledger {
         let mut books = self.0.lock();
         books.count(&format!("reason {}", letter.reason()));
         match letter.replay() {
-            Some(replay) => books.end_replay(job, replay, "replays failed"),
+            Some(replay) => {
+                let tried = letter.attempts().is_some() || letter.reason() == Reason::Unhandled;
+                books.end_replay(job, replay, tried, "replays failed");
+            }
             None if !books.open.contains_key(&job) => {
                 violation(format_args!("job {job} had already ended: {letter:?}"))
             }

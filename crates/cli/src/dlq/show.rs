@@ -96,6 +96,7 @@ fn fields(entry: &Entry) -> Vec<Field> {
             entry.attempts.map(|attempts| attempts.to_string()),
         ),
         ("Replays", Some(entry.replay_count.to_string())),
+        ("Due", entry.due_at.map(|at| at.to_string())),
         ("Trace", entry.trace_id.clone()),
         (
             "In doubt",

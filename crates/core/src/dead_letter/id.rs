@@ -1,4 +1,4 @@
-//! Letters' ids: UUIDv7s that rise strictly within a process.
+//! Letters' ids: UUIDv7s that rise strictly within a process, and follow those of earlier ones.
 //!
 //! `Uuid::now_v7` promises the same, but its lock and its cryptographic generator were a quarter
 //! of the cost of a letter. An id is no secret.
@@ -14,12 +14,24 @@ const COUNTER_BITS: u32 = 18;
 const VERSION: u64 = 7;
 const VARIANT: u64 = 0b10;
 
+/// The millisecond and counter of the latest id.
+static LATEST: AtomicU64 = AtomicU64::new(0);
+
+impl super::DeadLetter {
+    /// Makes every later id higher than `stored`, even if the clock is behind the time in it.
+    #[doc(hidden)]
+    pub fn follow_id(stored: Uuid) {
+        let (high, low) = stored.as_u64_pair();
+        let tick = (high >> 16) << COUNTER_BITS | (high & 0xfff) << 6 | (low >> 56) & 0x3f;
+        LATEST.fetch_max(tick, Relaxed);
+    }
+}
+
 #[inline]
 pub(super) fn next() -> Uuid {
-    static LAST: AtomicU64 = AtomicU64::new(0);
     let millisecond = millisecond();
     let after = |last: u64| (last + 1).max(millisecond << COUNTER_BITS);
-    let tick = after(LAST.update(Relaxed, Relaxed, after));
+    let tick = after(LATEST.update(Relaxed, Relaxed, after));
 
     // In words rather than through uuid's builder, whose byte-wise copies stall the processor.
     let high = (tick >> COUNTER_BITS) << 16 | VERSION << 12 | (tick >> 6) & 0xfff;

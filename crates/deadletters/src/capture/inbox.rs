@@ -195,11 +195,13 @@ impl Inbox {
         !state.flushes.is_empty() || state.letters.len() >= FULL_BATCH
     }
 
-    pub(super) fn take_letters(&self, most: usize, into: &mut Vec<DeadLetter>) {
+    pub(super) fn take_letters(&self, most: usize) -> Vec<DeadLetter> {
+        let mut taken = Vec::with_capacity(most);
         let mut state = self.state.lock();
         let count = most.min(state.letters.len());
         state.writing += count as u64;
-        into.extend(state.letters.drain(..count));
+        taken.extend(state.letters.drain(..count));
+        taken
     }
 
     /// All settlements, and the flushes whose letters have all been taken or evicted.

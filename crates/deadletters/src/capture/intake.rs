@@ -60,11 +60,7 @@ impl Intake {
         entry.attempts = letter.attempts();
         entry.trace_id = letter.trace_id().map(Into::into);
         entry.in_doubt = letter.in_doubt();
-        if self.sanitize(&mut entry).is_err() {
-            let reason =
-                "the sanitizer failed or panicked on this letter; make it handle this type";
-            (entry.payload, entry.error) = (EntryPayload::degraded(name, reason), None);
-        }
+        self.sanitize_or_degrade(&mut entry);
         entry
     }
 
@@ -102,6 +98,37 @@ impl Intake {
         EntryPayload::degraded(known.name(), reason)
     }
 
+    /// Sanitizes `entry`, or else removes all of it that might be secret.
+    pub(crate) fn sanitize_or_degrade(&self, entry: &mut Entry) {
+        if self.sanitize(entry).is_ok() {
+            return;
+        }
+        let reason = "the sanitizer failed or panicked on this letter; make it handle this type";
+        entry.payload = EntryPayload::degraded(&entry.message_type, reason);
+        entry.error = None;
+        if let Some(source) = &mut entry.source {
+            (source.key, source.headers) = (None, Vec::new());
+        }
+    }
+
+    /// An error's text that belongs to no payload, as the sanitizers leave it.
+    pub(crate) fn mask_error(&self, text: String) -> String {
+        let mut draft = Draft {
+            error: Some(text),
+            ..Draft::default()
+        };
+        match self.run_sanitizers(&mut draft) {
+            Ok(()) => draft.error.unwrap_or_default(),
+            Err(Unsanitized) => "(withheld, because the sanitizer failed on it)".into(),
+        }
+    }
+
+    fn run_sanitizers(&self, draft: &mut Draft) -> Result<(), Unsanitized> {
+        let run = || self.sanitizers.iter().try_for_each(|it| it.sanitize(draft));
+        let result = catch_unwind(AssertUnwindSafe(run)).map_err(|_| Unsanitized)?;
+        result.map_err(|_| Unsanitized)
+    }
+
     /// Runs the sanitizers and bounds the error text. After an error, `entry` must not be stored as it is.
     pub(crate) fn sanitize(&self, entry: &mut Entry) -> Result<(), Unsanitized> {
         if self.sanitizes() {
@@ -116,16 +143,10 @@ impl Intake {
                 error: entry.error.take(),
             };
             let mut draft = before.clone();
-            let run = || {
-                self.sanitizers
-                    .iter()
-                    .try_for_each(|s| s.sanitize(&mut draft))
-            };
-            catch_unwind(AssertUnwindSafe(run))
-                .map_err(|_| Unsanitized)?
-                .map_err(|_| Unsanitized)?;
-            draft.message_type.clone_from(&before.message_type);
-            entry.redacted |= draft != before;
+            self.run_sanitizers(&mut draft)?;
+            // A masked error text is no reason to refuse a replay.
+            entry.redacted |= (&draft.payload, &draft.key, &draft.headers)
+                != (&before.payload, &before.key, &before.headers);
             entry.error = draft.error;
             if let Some(source) = &mut entry.source {
                 (source.key, source.headers) = (draft.key, draft.headers);

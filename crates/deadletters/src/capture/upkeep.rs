@@ -3,13 +3,15 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use quillon_core::DeadLetter;
 use tokio::time::Instant;
 
+use super::limits::Limits;
 use super::within_limit;
-use crate::archive::delete_oldest;
-use crate::entry::{now, time_of};
+use crate::entry::time_of;
 use crate::filter::last_id_at;
-use crate::store::{LetterStoreError, Query, Sizes};
+use crate::store::{LetterStore, LetterStoreError, Query};
 use crate::wiring::Shared;
 use crate::{Status, Store};
 
@@ -18,6 +20,7 @@ const QUIET: Duration = Duration::from_secs(60);
 
 pub(super) struct Upkeep<'a> {
     shared: &'a Shared,
+    limits: Limits<'a>,
     next_sweep: Instant,
     next_renewal: Instant,
     next_error_log: Instant,
@@ -30,6 +33,7 @@ impl<'a> Upkeep<'a> {
         let now = Instant::now();
         Self {
             shared,
+            limits: Limits::new(shared),
             next_sweep: now,
             next_renewal: now,
             next_error_log: now,
@@ -59,7 +63,7 @@ impl<'a> Upkeep<'a> {
             tracing::warn!(
                 evicted = evictions - self.evictions_logged,
                 "dead letters were evicted before anyone replayed them; \
-                 raise `quillon.dead-letters.max-entries` or `retention` to keep them"
+                 raise `quillon.dead-letters.max-entries`, `max-size` or `retention` to keep them"
             );
             self.evictions_logged = evictions;
         }
@@ -87,11 +91,17 @@ impl<'a> Upkeep<'a> {
         }
         // Ends of replays that wait for a failing store are not lapsed claims.
         let expire = sweep && !self.shared.inbox.counts().failing;
-        if (expire && self.shared.expire_claims().await?) | (sweep && self.retain().await?) {
+        let mut more = expire && self.shared.expire_claims().await?;
+        if sweep {
+            // Another process may share the queue, and its clock may be ahead of this one's.
+            follow_newest(&**store).await?;
+            more |= self.limits.expire_old().await? | self.limits.expire_replayed().await?;
+        }
+        if (!self.shared.terminated.load(Relaxed) && self.limits.shrink().await?) || more {
             self.next_sweep = Instant::now();
         }
         let mut sizes = store.sizes().await?;
-        self.trim(&mut sizes).await?;
+        self.limits.trim(&mut sizes).await?;
         let oldest = store
             .span(&Query {
                 limit: Some(1),
@@ -101,66 +111,22 @@ impl<'a> Upkeep<'a> {
         *self.shared.gauges.lock() = (sizes, oldest.map(|span| time_of(span.first)));
         Ok(())
     }
-
-    /// Removes one chunk of what is past retention, and says whether to look for more.
-    async fn retain(&self) -> Result<bool, LetterStoreError> {
-        let retention = self.shared.settings.retention;
-        let Some(cutoff) = now()
-            .checked_sub(retention)
-            .ok()
-            .filter(|_| !retention.is_zero())
-        else {
-            return Ok(false);
-        };
-        let mut removed = 0;
-        for status in [Status::Replayed, Status::Failed] {
-            removed += self
-                .evict(
-                    Query {
-                        to: last_id_at(cutoff),
-                        ..evictable(status)
-                    },
-                    u64::MAX,
-                )
-                .await?;
-        }
-        Ok(removed > 1_000)
-    }
-
-    /// Enforces `max-entries`. Letters that were replayed go first, as nothing is lost with them.
-    async fn trim(&self, sizes: &mut Sizes) -> Result<(), LetterStoreError> {
-        let max = self.shared.settings.max_entries as u64;
-        while let Some(excess @ 1..) = (sizes.failed + sizes.replayed).checked_sub(max) {
-            let status = if sizes.replayed > 0 {
-                Status::Replayed
-            } else {
-                Status::Failed
-            };
-            if self.evict(evictable(status), excess).await? == 0 {
-                break;
-            }
-            *sizes = self.shared.store.sizes().await?;
-        }
-        Ok(())
-    }
-
-    async fn evict(&self, mut query: Query, most: u64) -> Result<u64, LetterStoreError> {
-        let removed = delete_oldest(&*self.shared.store, &mut query, most)
-            .await?
-            .unwrap_or(0);
-        if query.status == Some(Status::Failed) {
-            self.shared.counters.evicted.fetch_add(removed, Relaxed);
-        }
-        Ok(removed)
-    }
 }
 
-/// A parked letter stays until it has been replayed.
-fn evictable(status: Status) -> Query {
-    Query {
-        parked: (status == Status::Failed).then_some(false),
-        ..Query::status(status)
-    }
+/// Makes new letters' ids follow those in the store, whatever the clock says, and gives the time of
+/// the newest. Ids decide what is evicted first, and the order of a replay.
+pub(crate) async fn follow_newest(
+    store: &dyn LetterStore,
+) -> Result<Option<Timestamp>, LetterStoreError> {
+    let newest = Query {
+        // Only a damaged row is later than this, and no id could follow it.
+        to: last_id_at(Timestamp::constant(1 << 35, 0)),
+        oldest_first: false,
+        limit: Some(1),
+        ..Query::default()
+    };
+    let id = store.span(&newest).await?.map(|span| span.last);
+    Ok(id.inspect(|&id| DeadLetter::follow_id(id)).map(time_of))
 }
 
 /// Whether `deadline` has passed; if so, sets it `period` ahead.

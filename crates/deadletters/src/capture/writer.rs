@@ -1,14 +1,20 @@
 //! The one task that commits letters.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use quillon_core::Backoff;
+use quillon_core::spi::{Failed, retry};
+use tokio::sync::Mutex;
+
 use super::inbox::{FULL_BATCH, Flush};
+use super::spool::Spool;
 use super::upkeep::Upkeep;
-use crate::Store;
 use crate::replay::{Settlement, settle};
 use crate::store::{Batch, LetterStoreError};
 use crate::wiring::Shared;
+use crate::{Entry, Store};
 
 const BATCH_BYTES: usize = 8 << 20;
 /// Letters encoded between yields, so that actors on this worker keep running.
@@ -19,6 +25,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(25);
 const LAST_RETRY: Duration = Duration::from_secs(1);
 
 /// One round of writing.
+#[derive(Default)]
 struct Work {
     entries: Batch,
     settlements: Vec<Settlement>,
@@ -47,83 +54,131 @@ async fn write_until_closed(shared: &Shared) {
         Store::Memory => Duration::from_millis(100),
         _ => Duration::from_millis(5),
     };
-    let mut upkeep = Upkeep::new(shared);
-    upkeep.run().await;
-    let mut ahead = None;
+    let mut writer = Writer {
+        shared,
+        upkeep: Upkeep::new(shared),
+        work: Work::default(),
+        ahead: None,
+        spool: Spool::default(),
+    };
+    writer.upkeep.run().await;
     loop {
-        let mut work = match ahead.take() {
+        writer.work = match writer.ahead.take() {
             Some(work) => work,
-            None if inbox.rest() => {
+            None if writer.spool.is_empty() && inbox.rest() => {
                 if inbox.is_closed() {
                     return;
                 }
                 tokio::select! {
                     () = inbox.arrival() => {}
-                    () = upkeep.due() => upkeep.run().await,
+                    () = writer.upkeep.due() => writer.upkeep.run().await,
                 }
                 continue;
             }
             None => {
-                if !inbox.is_urgent() {
+                if writer.spool.is_empty() && !inbox.is_urgent() {
                     inbox.pause(gather).await;
                 }
-                take(shared).await
+                take(shared, &mut writer.spool).await
             }
         };
-        // The next batch is encoded while the store commits this one.
-        let next = async {
-            if inbox.waiting() >= FULL_BATCH / 4 {
-                Some(take(shared).await)
-            } else {
-                None
-            }
-        };
-        let mut result;
-        (result, ahead) = tokio::join!(biased; write(shared, &mut work), next);
-
-        let mut delay = FIRST_RETRY;
-        while let Err(cause) = result {
-            upkeep.report(&cause);
-            let settling =
-                work.settlements.len() + ahead.as_ref().map_or(0, |w: &Work| w.settlements.len());
-            let later = ahead.iter_mut().flat_map(|work| work.flushes.drain(..));
-            inbox.fail(&cause, settling, work.flushes.drain(..).chain(later));
-            if inbox.is_closed() {
-                return;
-            }
-            inbox.pause(delay).await;
-            delay = LAST_RETRY.min(delay * 2);
-            result = write(shared, &mut work).await;
-            if result.is_err() {
-                // Retention may be what frees a full disk.
-                upkeep.run().await;
-            }
+        // The two closures take turns, which the compiler cannot see.
+        let turn = Mutex::new(&mut writer);
+        let written = retry(
+            Backoff::exponential(FIRST_RETRY, LAST_RETRY),
+            || async { turn.lock().await.attempt().await },
+            |failed| async { turn.lock().await.pause(failed).await },
+        );
+        if let Err(Closed) = written.await {
+            return;
         }
-        upkeep.run().await;
-        for flush in work.flushes {
+        writer.upkeep.run().await;
+        for flush in writer.work.flushes.drain(..) {
             let _ = flush.done.send(Ok(()));
         }
     }
 }
 
-async fn take(shared: &Shared) -> Work {
+struct Writer<'a> {
+    shared: &'a Shared,
+    upkeep: Upkeep<'a>,
+    /// The letters wait in this order: `work`, `ahead`, `spool`, and then the inbox.
+    work: Work,
+    ahead: Option<Work>,
+    spool: Spool,
+}
+
+/// The system is gone, so nobody waits for the store to come back.
+struct Closed;
+
+impl Writer<'_> {
+    /// The next batch is encoded while the store commits this one.
+    async fn attempt(&mut self) -> Result<(), LetterStoreError> {
+        let shared = self.shared;
+        let next = async {
+            if self.ahead.is_none() && shared.inbox.waiting() >= FULL_BATCH / 4 {
+                self.ahead = Some(take(shared, &mut self.spool).await);
+            }
+        };
+        tokio::join!(biased; write(shared, &mut self.work), next).0
+    }
+
+    async fn pause(&mut self, failed: Failed<LetterStoreError>) -> Result<(), Closed> {
+        let (shared, inbox) = (self.shared, &self.shared.inbox);
+        self.upkeep.report(&failed.error);
+        let (mut settling, mut flushes) = (0, Vec::new());
+        for work in [&mut self.work].into_iter().chain(&mut self.ahead) {
+            settling += work.settlements.len();
+            flushes.append(&mut work.flushes);
+        }
+        inbox.fail(&failed.error, settling, flushes.into_iter());
+        if inbox.is_closed() {
+            return Err(Closed);
+        }
+        if failed.earlier > 0 {
+            // Retention may be what frees a full disk.
+            self.upkeep.run().await;
+        }
+        if shared.settings.max_size.0 > 0 {
+            for _ in 0..inbox.waiting().div_ceil(CHUNK) {
+                encode(shared).for_each(|entry| self.spool.push(shared, entry));
+                tokio::task::yield_now().await;
+            }
+        }
+        inbox.pause(failed.delay).await;
+        Ok(())
+    }
+}
+
+/// Takes one chunk from the inbox.
+fn encode(shared: &Shared) -> impl ExactSizeIterator<Item = Entry> {
+    let letters = shared.inbox.take_letters(CHUNK).into_iter();
+    letters.map(|letter| shared.intake.entry(&letter))
+}
+
+async fn take(shared: &Shared, spool: &mut Spool) -> Work {
     let mut entries = Vec::with_capacity(shared.inbox.waiting().min(FULL_BATCH));
-    let (mut letters, mut bytes) = (Vec::new(), 0);
+    let mut bytes = 0;
     while entries.len() < FULL_BATCH && bytes < BATCH_BYTES {
-        shared.inbox.take_letters(CHUNK, &mut letters);
-        let last = letters.len() < CHUNK;
-        for letter in letters.drain(..) {
-            let entry = shared.intake.entry(&letter);
+        if let Some(entry) = spool.pop() {
             bytes += entry.weight();
             entries.push(entry);
+            continue;
         }
+        let chunk = encode(shared);
+        let last = chunk.len() < CHUNK;
+        entries.extend(chunk.inspect(|entry| bytes += entry.weight()));
         // The memory store would only evict what a flood adds meanwhile.
         if last || entries.len() >= shared.settings.max_entries {
             break;
         }
         tokio::task::yield_now().await;
     }
-    let (settlements, flushes) = shared.inbox.take_rest();
+    // A flush must wait for the letters that are still in the spool.
+    let (settlements, flushes) = match spool.is_empty() {
+        true => shared.inbox.take_rest(),
+        false => Default::default(),
+    };
     Work {
         entries: Arc::new(entries),
         settlements,
@@ -135,6 +190,8 @@ async fn take(shared: &Shared) -> Work {
 async fn write(shared: &Shared, work: &mut Work) -> Result<(), LetterStoreError> {
     if !work.entries.is_empty() {
         within_limit(shared.store.insert(work.entries.clone())).await?;
+        let bytes: usize = work.entries.iter().map(Entry::weight).sum();
+        shared.counters.unweighed.fetch_add(bytes as u64, Relaxed);
         shared
             .inbox
             .written(std::mem::take(&mut work.entries).len());

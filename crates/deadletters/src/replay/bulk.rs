@@ -16,10 +16,11 @@ use crate::archive::Pages;
 use crate::store::Query;
 use crate::{DeadLetters, Entry, QueueError, Selection};
 
-/// A job has at most this many shares out with actors, so that an unbounded mailbox does not fill
-/// with the whole store. A letter takes one, and one more for each `SHARE_BYTES`.
-const SHARES: usize = 16_384;
-const SHARE_BYTES: usize = 2_048;
+/// How many letters a job has out with actors, unless its options say otherwise. If the process is
+/// killed, these are the ones in doubt.
+const WINDOW: u16 = 256;
+/// About how many bytes those may have: a large letter takes several places in the window.
+const WINDOW_BYTES: usize = 32 << 20;
 /// A paced job claims the letters that are due within this time together.
 const PACE_SLACK: Duration = Duration::from_millis(10);
 
@@ -139,13 +140,15 @@ impl DeadLetters {
         };
         let (report, batches) = mpsc::channel(1);
         let (cancel, cancelled) = watch::channel(false);
+        let window = usize::from(options.window.unwrap_or(WINDOW).max(1));
         let mut job = Job {
             queue: self.clone(),
             query: selection.query.clone(),
             options,
             gap,
             due: Instant::now(),
-            shares: Arc::new(Semaphore::new(SHARES)),
+            window,
+            shares: Arc::new(Semaphore::new(window)),
             plans: Vec::new(),
             companions: Companions::default(),
             refusals: Vec::new(),
@@ -178,6 +181,8 @@ struct Job {
     options: ReplayOptions,
     gap: Option<Duration>,
     due: Instant,
+    window: usize,
+    /// The free places in the window.
     shares: Arc<Semaphore>,
     /// Letters with mailbox room reserved. They are handed over before any wait.
     plans: Vec<Plan>,
@@ -228,10 +233,10 @@ impl Job {
         if entry.reason == Reason::RelayFailed && self.query.reason.is_none() && !by_id {
             return Ok(Some(Replay::NotAskedFor));
         }
-        let mut plan = match self.queue.plan(entry, &self.options) {
-            Ok(plan) if plan.entry.in_doubt && !self.options.include_in_doubt => {
-                return Ok(Some(Replay::InDoubt));
-            }
+        let mut plan = match self
+            .queue
+            .plan(entry, &self.options, self.options.include_in_doubt)
+        {
             Ok(plan) => plan,
             Err(refusal) => return Ok(Some(refusal)),
         };
@@ -254,7 +259,8 @@ impl Job {
             }
             self.due += gap;
         }
-        let shares = (1 + plan.entry.weight() / SHARE_BYTES).min(SHARES) as u32;
+        let shares =
+            (1 + plan.entry.weight() / (WINDOW_BYTES / self.window)).min(self.window) as u32;
         plan.share = self.shares.clone().try_acquire_many_owned(shares).ok();
         if plan.share.is_none() {
             self.queue.shared.inbox.hurry();

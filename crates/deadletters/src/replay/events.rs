@@ -51,10 +51,7 @@ impl DeadLetters {
                 && entry.status != Status::Replayed
                 && entry.is_same_event(&plan.entry)
         });
-        let plan = |entry: Entry| match entry.in_doubt && !include_in_doubt {
-            true => Err(Replay::InDoubt),
-            false => self.plan(entry, options),
-        };
+        let plan = |entry| self.plan(entry, options, include_in_doubt);
         Ok(entries.into_iter().map(plan).collect())
     }
 }

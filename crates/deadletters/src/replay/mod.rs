@@ -16,6 +16,7 @@ mod transport;
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -57,6 +58,11 @@ pub enum Replay {
     MailboxFull,
     /// A sanitizer changed it, and neither `allow_redacted` nor a new payload was given.
     Redacted,
+    /// It is a scheduled send whose time has not come, and `allow_early` was not given.
+    NotDue {
+        /// When it can be replayed.
+        due_at: Timestamp,
+    },
     /// A bulk replay skipped it, because it may already have taken effect.
     InDoubt,
     /// A bulk replay skipped a `relay-failed` letter, because the filter did not name that reason.
@@ -81,6 +87,7 @@ impl fmt::Display for Replay {
             Self::Replayed { recipient } => return write!(f, "replayed to {recipient}"),
             Self::Undecodable { cause } => return write!(f, "undecodable: {cause}"),
             Self::TransportFailed { cause } => return write!(f, "not sent: {cause}"),
+            Self::NotDue { due_at } => return write!(f, "not due before {due_at}"),
             Self::UnknownEntry => "unknown: never stored, aged out, or already replayed",
             Self::UnresolvedRecipient => {
                 "no actor at the destination; start it, or redirect the letter"
@@ -128,7 +135,7 @@ impl DeadLetters {
         else {
             return Ok(Replay::UnknownEntry);
         };
-        let mut plan = match self.plan(entry, &options) {
+        let mut plan = match self.plan(entry, &options, true) {
             Ok(plan) => plan,
             Err(refusal) => return Ok(refusal),
         };

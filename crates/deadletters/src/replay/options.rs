@@ -14,7 +14,9 @@ pub struct ReplayOptions {
     pub(super) payload: Option<Vec<u8>>,
     pub(super) via: Option<Cow<'static, str>>,
     pub(super) rate: Option<f64>,
+    pub(super) window: Option<u16>,
     pub(super) dry_run: bool,
+    pub(super) allow_early: bool,
     pub(super) allow_redacted: bool,
     pub(super) include_in_doubt: bool,
     pub(super) all_handlers: bool,
@@ -48,6 +50,19 @@ impl ReplayOptions {
     /// Paces a bulk replay to this many letters a second.
     pub fn rate(mut self, per_second: f64) -> Self {
         self.rate = Some(per_second);
+        self
+    }
+
+    /// How many letters a bulk replay may have with actors that have not finished with them. If the
+    /// process is killed, that many are in doubt. Default: 256.
+    pub fn window(mut self, letters: u16) -> Self {
+        self.window = Some(letters);
+        self
+    }
+
+    /// Replays the letter of a scheduled send before its time has come.
+    pub fn allow_early(mut self, allow: bool) -> Self {
+        self.allow_early = allow;
         self
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use quillon_core::{AnyRef, Codec, Encoded, Permit, SendFailure, Value, clean_error_text};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -67,7 +68,13 @@ fn undecodable(cause: impl std::fmt::Display) -> Replay {
 }
 
 impl DeadLetters {
-    pub(super) fn plan(&self, mut entry: Entry, options: &ReplayOptions) -> Result<Plan, Replay> {
+    /// Finding the destination can start an entity, so every other check comes first.
+    pub(super) fn plan(
+        &self,
+        mut entry: Entry,
+        options: &ReplayOptions,
+        include_in_doubt: bool,
+    ) -> Result<Plan, Replay> {
         let live = entry.payload.live_value();
         match entry.status {
             Status::Replayed => return Err(Replay::UnknownEntry),
@@ -83,6 +90,15 @@ impl DeadLetters {
         }
         if entry.redacted && !options.allow_redacted && options.payload.is_none() {
             return Err(Replay::Redacted);
+        }
+        if let Some(due_at) = entry
+            .due_at
+            .filter(|&at| at > Timestamp::now() && !options.allow_early)
+        {
+            return Err(Replay::NotDue { due_at });
+        }
+        if entry.in_doubt && !include_in_doubt {
+            return Err(Replay::InDoubt);
         }
         let transport = entry
             .source

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quillon_core::{DeadLetter, ReplayInfo, clean_error_text};
+use quillon_core::{DeadLetter, Reason, ReplayInfo, clean_error_text};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::TransportError;
@@ -63,6 +63,26 @@ pub(crate) async fn settle(
     Ok(())
 }
 
+/// Whether a handler had the message, rather than it never having got that far.
+fn was_tried(again: &Entry) -> bool {
+    use Reason::*;
+    again.attempts.is_some()
+        || matches!(
+            again.reason,
+            HandlerFailed
+                | RetriesExhausted
+                | Unhandled
+                | Undecodable
+                | ProjectionSkipped
+                | RelayFailed
+        )
+}
+
+/// The letter's replay count once `replay` has ended as `again`. Only a try counts.
+fn count_after(replay: ReplayInfo, again: &Entry) -> u32 {
+    replay.count.saturating_sub(u32::from(!was_tried(again)))
+}
+
 impl Settlement {
     /// The entry to swap in, if there is anything to change.
     async fn prepare(
@@ -80,27 +100,30 @@ impl Settlement {
                 .pop(),
         };
         if let Some(mut entry) = stored {
-            return Ok(self.apply(&mut entry, at).then_some(entry));
+            return Ok(self.apply(shared, &mut entry, at).then_some(entry));
         }
         // It was purged on its way. A new failure is still a dead letter.
         if let Ending::Failed(again) = &self.ending {
             let mut entry = (**again).clone();
             entry.resume(self.replay);
+            entry.replay_count = count_after(self.replay, again);
             within_limit(shared.store.insert(Arc::new(vec![entry]))).await?;
         }
         Ok(None)
     }
 
     /// Changes `entry`, unless this replay is already recorded in it or another has claimed it since.
-    fn apply(&self, entry: &mut Entry, at: Timestamp) -> bool {
+    fn apply(&self, shared: &Shared, entry: &mut Entry, at: Timestamp) -> bool {
         let ReplayInfo { count, claim, .. } = self.replay;
         // A higher one was made in another node's own store, where the letter had failed too.
         if claim < entry.last_claim() {
             return false;
         }
         let open = entry.replay_count < count;
+        let last = entry.history.last().map(|event| event.kind);
+        let released = claim == entry.last_claim() && last == Some(EventKind::Released);
         let event = match &self.ending {
-            Ending::Handled if open => {
+            Ending::Handled if open && !released => {
                 (entry.status, entry.replay_count) = (Status::Replayed, count);
                 if entry.payload.live_value().is_some() {
                     entry.payload = EntryPayload::degraded(&entry.message_type, "it was replayed");
@@ -108,24 +131,32 @@ impl Settlement {
                 Event::new(at, EventKind::Handled, None)
             }
             // A broker's delivery can fail before its sender has settled, or after.
+            Ending::Failed(again) if released && !was_tried(again) => return false,
             Ending::Failed(again) if open || entry.status == Status::Replayed => {
                 let place = format!(
                     "{} at {}, after {} at {}",
                     again.reason, again.recipient, entry.reason, entry.recipient
                 );
-                (entry.status, entry.replay_count) =
-                    (Status::Failed, count.max(entry.replay_count));
-                (entry.reason, entry.attempts) = (again.reason, again.attempts);
-                entry.recipient.clone_from(&again.recipient);
-                entry.error.clone_from(&again.error);
-                entry.error_type.clone_from(&again.error_type);
-                entry.trace_id = again.trace_id.clone().or(entry.trace_id.take());
+                entry.status = Status::Failed;
+                entry.replay_count = count_after(self.replay, again);
+                // The first cause says more than that the actor stopped before it got to the replay.
+                if was_tried(again) || again.recipient != entry.recipient {
+                    (entry.reason, entry.attempts) = (again.reason, again.attempts);
+                    entry.recipient.clone_from(&again.recipient);
+                    entry.error.clone_from(&again.error);
+                    entry.error_type.clone_from(&again.error_type);
+                    entry.trace_id = again.trace_id.clone().or(entry.trace_id.take());
+                }
                 entry.in_doubt |= again.in_doubt;
                 entry.redacted |= again.redacted;
                 if entry.payload.live_value().is_some() {
                     entry.payload = again.payload.clone();
                 }
-                Event::new(at, EventKind::FailedAgain, Some(place))
+                let kind = match was_tried(again) {
+                    true => EventKind::FailedAgain,
+                    false => EventKind::Released,
+                };
+                Event::new(at, kind, Some(place))
             }
             Ending::Released(failure) if open && entry.claim.is_some() => {
                 entry.status = Status::Failed;
@@ -133,7 +164,9 @@ impl Settlement {
                 Event::new(
                     at,
                     EventKind::Released,
-                    Some(clean_error_text(&failure.cause)),
+                    Some(clean_error_text(
+                        &shared.intake.mask_error(failure.cause.clone()),
+                    )),
                 )
             }
             _ => return false,

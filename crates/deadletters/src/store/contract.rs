@@ -152,6 +152,7 @@ async fn queries_agree_with_their_definition(store: &dyn LetterStore) {
                 source.event_id = Some((n / 30).to_string());
                 source
             }),
+        replayed_at: n.is_multiple_of(2).then(|| time(n as i64)),
         ..letter(n)
     };
     store
@@ -234,6 +235,10 @@ async fn queries_agree_with_their_definition(store: &dyn LetterStore) {
         },
         Query {
             claim_ends_before: Some(time(40)),
+            ..any()
+        },
+        Query {
+            replayed_before: Some(time(42)),
             ..any()
         },
     ];
@@ -462,6 +467,13 @@ async fn a_fetch_stops_at_its_byte_limit(store: &dyn LetterStore) {
         store.fetch(&Query::default(), 25_000).await.unwrap().len(),
         3
     );
+    let newest = Query {
+        oldest_first: false,
+        limit: Some(2),
+        ..Query::default()
+    };
+    let weights = store.weigh(&newest).await.unwrap();
+    assert_eq!(weights, [4, 3].map(|n| (letter(n).id, 10_000)));
 }
 
 async fn queues_keep_apart(left: &dyn LetterStore, right: &dyn LetterStore) {

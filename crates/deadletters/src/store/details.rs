@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{Entry, EntryPayload, Event, Source};
@@ -13,17 +14,24 @@ struct Details<'a> {
     source: Option<Cow<'a, Source>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     original: Option<Cow<'a, EntryPayload>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    due_at: Option<Timestamp>,
     history: Cow<'a, [Event]>,
 }
 
-/// An entry's source, original payload and history as JSON; `None` if it has none of them.
+/// An entry's source, original payload, due time and history as JSON; `None` if it has none of them.
 pub fn pack_details(entry: &Entry) -> Option<String> {
-    if entry.source.is_none() && entry.original.is_none() && entry.history.is_empty() {
+    if entry.source.is_none()
+        && entry.original.is_none()
+        && entry.due_at.is_none()
+        && entry.history.is_empty()
+    {
         return None;
     }
     let details = Details {
         source: entry.source.as_deref().map(Cow::Borrowed),
         original: entry.original.as_deref().map(Cow::Borrowed),
+        due_at: entry.due_at,
         history: Cow::Borrowed(&entry.history),
     };
     Some(serde_json::to_string(&details).expect("details have only string keys"))
@@ -37,6 +45,7 @@ pub fn unpack_details(entry: &mut Entry, json: &[u8]) {
             entry.original = details
                 .original
                 .map(|original| Box::new(original.into_owned()));
+            entry.due_at = details.due_at;
             entry.history = details.history.into_owned();
         }
         Err(_) => mark_damaged(entry, "its details are not valid"),

@@ -55,6 +55,16 @@ pub trait LetterStore: Send + Sync + 'static {
     /// once their [weights](Entry::weight) reach `max_bytes`.
     async fn fetch(&self, query: &Query, max_bytes: usize) -> Result<Vec<Entry>, LetterStoreError>;
 
+    /// The id and about the [weight](Entry::weight) of the first matches, at least one if there is
+    /// any, and up to the query's limit. A store can spare itself reading the payloads.
+    async fn weigh(&self, query: &Query) -> Result<Vec<(Uuid, u64)>, LetterStoreError> {
+        let entries = self.fetch(query, 8 << 20).await?;
+        Ok(entries
+            .iter()
+            .map(|it| (it.id, it.weight() as u64))
+            .collect())
+    }
+
     /// The number and id range of the matches, up to the query's limit; `None` if there are none.
     async fn span(&self, query: &Query) -> Result<Option<Span>, LetterStoreError>;
 

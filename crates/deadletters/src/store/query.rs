@@ -35,6 +35,8 @@ pub struct Query {
     pub max_revision: Option<u64>,
     /// The entry has a claim that ends before this.
     pub claim_ends_before: Option<Timestamp>,
+    /// The entry was last handed over for replay before this.
+    pub replayed_before: Option<Timestamp>,
     /// Ascending ids, instead of descending.
     pub oldest_first: bool,
     /// The most entries to consider.
@@ -57,6 +59,7 @@ impl Default for Query {
             event_id: None,
             max_revision: None,
             claim_ends_before: None,
+            replayed_before: None,
             oldest_first: true,
             limit: None,
         }
@@ -95,6 +98,9 @@ impl Query {
             && self
                 .claim_ends_before
                 .is_none_or(|t| entry.claim.is_some_and(|c| c.until < t))
+            && self
+                .replayed_before
+                .is_none_or(|t| entry.replayed_at.is_some_and(|at| at < t))
             && self.recipient.as_ref().is_none_or(|root| {
                 let rest = entry.recipient.strip_prefix(root);
                 rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
@@ -108,12 +114,10 @@ impl Query {
 
     /// Leaves only what comes after `id` in the query's order.
     pub(crate) fn skip_past(&mut self, id: Uuid) {
-        if self.oldest_first {
-            self.from = self
-                .from
-                .max(Uuid::from_u128(id.as_u128().saturating_add(1)));
-        } else {
-            self.to = self.to.min(Uuid::from_u128(id.as_u128().saturating_sub(1)));
+        match (self.oldest_first, id.as_u128()) {
+            (true, u128::MAX) | (false, 0) => (self.from, self.to) = (Uuid::max(), Uuid::nil()),
+            (true, id) => self.from = self.from.max(Uuid::from_u128(id + 1)),
+            (false, id) => self.to = self.to.min(Uuid::from_u128(id - 1)),
         }
     }
 }

@@ -230,6 +230,16 @@ impl LetterStore for Letters {
             .collect())
     }
 
+    async fn weigh(&self, query: &Query) -> Result<Vec<(Uuid, u64)>, LetterStoreError> {
+        let select = Select::new(self, query);
+        let sql = select.ordered("id, weight");
+        let rows = self.database.query(&sql, &select.parameters()).await?;
+        Ok(rows
+            .iter()
+            .map(|row| (row.get(0), row.get::<_, i64>(1) as u64))
+            .collect())
+    }
+
     async fn span(&self, query: &Query) -> Result<Option<Span>, LetterStoreError> {
         let select = Select::new(self, query);
         // There is no `min` for ids, but their text sorts as they do.

@@ -51,6 +51,7 @@ impl<'a> Select<'a> {
         );
         this.add("revision <= ?", query.max_revision.map(signed));
         this.add("claim_until < ?", query.claim_ends_before);
+        this.add("replayed_at < ?", query.replayed_before);
         this
     }
 

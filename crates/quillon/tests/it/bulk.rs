@@ -271,3 +271,65 @@ async fn bad_letters_show_their_bytes_and_do_not_hold_up_the_rest() {
         (300, vec![1], 2)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn shutdowns_during_a_replay_do_not_count_against_letters_that_no_handler_saw() {
+    let site = Site::new(Store::Persistent);
+    let (system, queue) = site.start().await;
+    let options = SpawnOptions::new()
+        .keep_failed()
+        .supervision(Supervision::resume());
+    let picky = spawn_with(&system, "a", options, |_: Order, _| Err("declined".into()));
+    (0..200).for_each(|id| picky.tell(order(id)));
+    until(async || queue.metrics().captured == 200).await;
+    system.terminate().await.unwrap();
+
+    for run in 0..5 {
+        let (system, queue) = site.start().await;
+        Recorder::spawn(&system, "a").pause(true);
+        let summary = replay_all(&queue, ReplayOptions::new())
+            .await
+            .finish()
+            .await
+            .unwrap();
+        // Each shutdown cuts one handler short, and so leaves that letter in doubt.
+        assert_eq!(
+            (summary.replayed, summary.in_doubt, summary.refused),
+            (200 - run, run, 0)
+        );
+        system.terminate().await.unwrap();
+    }
+    let (_system, queue) = site.start().await;
+    let entries = oldest_first(&queue).await;
+    assert_eq!(entries.len(), 200);
+    assert!(entries[..5].iter().all(|entry| entry.replay_count == 1));
+    for entry in &entries[5..] {
+        assert_eq!(
+            (
+                entry.replay_count,
+                entry.in_doubt,
+                entry.reason,
+                entry.error.as_deref()
+            ),
+            (0, false, Reason::HandlerFailed, Some("declined"))
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_window_of_letters_is_claimed_at_a_time() {
+    let wider = ReplayOptions::new().window(600);
+    for (options, window) in [(ReplayOptions::new(), 256), (wider, 600)] {
+        let site = Site::new(Store::Memory);
+        let (system, queue) = site.start().await;
+        lose(&system, "/user/a", 0..2_000);
+        let desk = Recorder::spawn(&system, "a");
+        desk.pause(true);
+        let job = tokio::spawn(replay_all(&queue, options).await.finish());
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        let claimed = queue.count(Filter::new().status(Status::Replaying)).await;
+        assert_eq!(claimed.unwrap(), window);
+        desk.pause(false);
+        assert_eq!(job.await.unwrap().unwrap().replayed, 2_000);
+    }
+}

@@ -240,6 +240,7 @@ async fn an_error_has_its_file_its_line_its_key_and_what_was_expected() {
         ),
         ("dead-letters.max-entries", "0", "positive"),
         ("dead-letters.table", "dead-letters", "underscores"),
+        ("dead-letters.max-size", "1k", "max-payload-size"),
         ("journal.table", r#""""#, "underscores"),
         ("journal.url", "orders.db", "sqlite:orders.db"),
         ("journal.pool-size", "0", "positive"),

@@ -10,6 +10,8 @@ mod crash;
 mod durability;
 mod formats;
 mod journals;
+#[cfg(feature = "sqlite")]
+mod limits;
 mod metrics;
 mod ownership;
 mod parking;

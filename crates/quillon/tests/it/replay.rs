@@ -139,11 +139,13 @@ async fn a_letter_that_keeps_failing_is_quarantined_across_restarts() {
         Ok(())
     });
     let attempts = [
-        ("/user/fails", Reason::HandlerFailed),
-        ("/user/ignores", Reason::Unhandled),
-        ("/user/hoards", Reason::StashDiscarded),
+        (1, "/user/fails", Reason::HandlerFailed),
+        (2, "/user/ignores", Reason::Unhandled),
+        // Putting a message off is no try.
+        (2, "/user/hoards", Reason::StashDiscarded),
+        (3, "/user/fails", Reason::HandlerFailed),
     ];
-    for (count, (path, reason)) in (1..).zip(attempts) {
+    for (count, path, reason) in attempts {
         assert_eq!(queue.replay_to(id, path).await.unwrap(), replayed(path));
         if reason == Reason::StashDiscarded {
             hoarder.stop();
@@ -165,7 +167,7 @@ async fn a_letter_that_keeps_failing_is_quarantined_across_restarts() {
     }
     assert_eq!(
         (queue.metrics().captured, queue.metrics().replay_failed),
-        (1, 3)
+        (1, 4)
     );
     system.terminate().await.unwrap();
 
@@ -351,7 +353,7 @@ async fn a_letter_that_is_purged_on_its_way_and_fails_again_returns() {
         let entry = queue.get(id).await.unwrap().unwrap();
         assert_eq!(
             (entry.replay_count, entry.payload.cloned()),
-            (1, Some(order(1)))
+            (0, Some(order(1)))
         );
     }
 }

@@ -1,4 +1,4 @@
-use quillon::dead_letters::{Draft, Header};
+use quillon::dead_letters::{DeadLetters, Draft, Entry, Header, Parked};
 use quillon::prelude::*;
 
 use crate::common::*;
@@ -94,7 +94,134 @@ async fn masking_reaches_every_depth_and_leaves_other_bytes_alone() {
     );
 
     assert!(!park(1, "not json", Vec::new()).await.unwrap().redacted);
-    assert!(park(2, r#"{"card":"4111"#, Vec::new()).await.is_err());
+}
+
+/// Parks a letter, and gives it as it was stored.
+async fn stored(queue: &DeadLetters, letter: Parked) -> Entry {
+    let id = queue.park(letter).await.unwrap();
+    queue.get(id).await.unwrap().unwrap()
+}
+
+#[tokio::test]
+async fn masking_finds_a_field_in_every_shape() {
+    let site = Site::new(Store::Persistent);
+    let names = DeadLetterOptions::new().mask_fields(["card", "authToken"]);
+    let (_system, queue) = site.start_with(names).await;
+    let bytes = |text: &str| serde_json::json!({ "body": text.as_bytes() }).to_string();
+    let (secret_bytes, masked_bytes) = (bytes(r#"{"card":"4111"}"#), bytes(r#"{"card":"***"}"#));
+    let cases = [
+        (
+            r#"{"body":"{\"card\":\"4111\"}"}"#,
+            r#"{"body":"{\"card\":\"***\"}"}"#,
+        ),
+        (
+            r#"[["accept","a"],["Card","4111"]]"#,
+            r#"[["accept","a"],["Card","***"]]"#,
+        ),
+        (
+            r#"[{"value":4111,"name":"card"}]"#,
+            r#"[{"value":0,"name":"card"}]"#,
+        ),
+        (
+            r#"{"auth_token":"t","AUTH-TOKEN":[7,8]}"#,
+            r#"{"auth_token":"***","AUTH-TOKEN":[0,0]}"#,
+        ),
+        (
+            r#"{"url":"/pay?card=4111&n=2"}"#,
+            r#"{"url":"/pay?card=***&n=2"}"#,
+        ),
+        (
+            r#"{"raw":"X-Auth-Token: Bearer t"}"#,
+            r#"{"raw":"X-Auth-Token: ***"}"#,
+        ),
+        (
+            r#"{"xml":"<a><card>4111</card></a>"}"#,
+            r#"{"xml":"<a><card>***</card></a>"}"#,
+        ),
+        (&secret_bytes, &masked_bytes),
+        ("\u{feff}{\"card\":\"4111\"}", "\u{feff}{\"card\":\"***\"}"),
+        // What cannot be parsed is withheld, if it might hold the field.
+        (r#"{"card":"4111"#, "***"),
+        ("c\0a\0r\0d\0=\x004\x001\0", "***"),
+        // Nothing here is that field.
+        (
+            r#"{"discard":"the card is lost","n":[1, 2]}"#,
+            r#"{"discard":"the card is lost","n":[1, 2]}"#,
+        ),
+    ];
+    for (offset, (payload, masked)) in (0..).zip(cases) {
+        let entry = stored(
+            &queue,
+            parked(offset, Reason::Undecodable, payload.as_bytes(), vec![]),
+        )
+        .await;
+        assert_eq!(str::from_utf8(entry.payload.bytes()), Ok(masked));
+        assert_eq!(entry.redacted, payload != masked, "{payload}");
+    }
+}
+
+#[tokio::test]
+async fn an_error_loses_its_secrets_and_keeps_the_rest() {
+    let site = Site::new(Store::Persistent);
+    let (_system, queue) = site
+        .start_with(DeadLetterOptions::new().mask_fields(["cvv"]))
+        .await;
+    let known = r#"{"cvv":"987"}"#;
+    let cases = [
+        (
+            known,
+            "declined, cvv=987, try 2",
+            "declined, cvv=***, try 2",
+        ),
+        (
+            known,
+            "987 is wrong for order 19870",
+            "*** is wrong for order 19870",
+        ),
+        ("{}", "declined, cvv=98 7", "declined, cvv=***"),
+        (
+            "{}",
+            r#"bad ("cvv", "9\"8") in Zürich"#,
+            r#"bad ("cvv", "***") in Zürich"#,
+        ),
+        (
+            "{}",
+            r#"body "{\"cvv\":\"987\",\"n\":1}""#,
+            r#"body "{\"cvv\":\"***\",\"n\":1}""#,
+        ),
+        ("{}", "cvv: Some(\n987\n)", "cvv: ***"),
+        (
+            "{}",
+            "the cvv is missing: shop::cvv::Error",
+            "the cvv is missing: shop::cvv::Error",
+        ),
+        ("ccvvc987", "cannot read ccvvc987", "cannot read ccvv ***"),
+    ];
+    for (offset, (payload, error, masked)) in (0..).zip(cases) {
+        let letter = parked(offset, Reason::Undecodable, payload.as_bytes(), vec![]);
+        let entry = stored(&queue, letter.error("Declined", error)).await;
+        assert_eq!(entry.error.as_deref(), Some(masked));
+        assert_eq!(entry.redacted, payload != "{}", "only the message counts");
+    }
+}
+
+#[tokio::test]
+async fn a_letter_that_the_sanitizer_fails_on_is_parked_with_nothing_secret() {
+    let site = Site::new(Store::Persistent);
+    let options = DeadLetterOptions::new().sanitizer(|_: &mut Draft| Err("cannot".into()));
+    let (_system, queue) = site.start_with(options).await;
+    let header = Header {
+        name: "card".into(),
+        value: Some("4111".into()),
+    };
+    let letter = parked(7, Reason::Undecodable, b"4111", vec![header]).error("Bad", "4111");
+    let mut entry = stored(&queue, letter).await;
+    assert!(degraded(&entry).contains("sanitizer"));
+    let source = entry.source.take().unwrap();
+    assert_eq!(
+        (&*source.position, source.headers, entry.error),
+        ("orders/0/7", vec![], None)
+    );
 }
 
 #[tokio::test]
@@ -162,11 +289,11 @@ async fn an_error_that_quotes_a_masked_field_is_masked_without_the_payload_too()
     };
     assert_eq!(
         consumed(|order| format!("bad {order:?}")).await,
-        "bad Order { id: 1, note: ***"
+        r#"bad Order { id: 1, note: "***" }"#
     );
     assert_eq!(
         consumed(|order| serde_json::to_string(&order).unwrap()).await,
-        r#"{"id":1,"note": ***"#
+        r#"{"id":1,"note":"***"}"#
     );
     assert_eq!(
         consumed(|_| "footnote: the note is too long".into()).await,

@@ -155,6 +155,20 @@ impl LetterStore for Letters {
         .await
     }
 
+    /// SQLite knows a value's length without reading it.
+    async fn weigh(&self, query: &Query) -> Result<Vec<(Uuid, u64)>, LetterStoreError> {
+        let limit = query.limit.unwrap_or(usize::MAX);
+        let lengths =
+            ["payload", "error", "details"].map(|it| format!("ifnull(octet_length({it}), 0)"));
+        let columns = format!("id, {}", lengths.join(" + "));
+        self.scan(query, columns, Vec::new(), move |weights, row| {
+            let weight = row.get::<_, i64>(1).unwrap_or(0) as u64;
+            weights.extend(Uuid::from_slice(row::bytes(row, 0)).map(|id| (id, weight)));
+            weights.len() < limit
+        })
+        .await
+    }
+
     async fn span(&self, query: &Query) -> Result<Option<Span>, LetterStoreError> {
         let limit = query.limit.map_or(u64::MAX, |limit| limit as u64);
         self.scan(query, "id".into(), None, move |span, row| {

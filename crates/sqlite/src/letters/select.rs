@@ -60,6 +60,12 @@ impl Select {
                 .claim_ends_before
                 .map(|time| time.as_millisecond().into()),
         );
+        add(
+            "replayed_at < ?",
+            query
+                .replayed_before
+                .map(|time| time.as_millisecond().into()),
+        );
 
         let index = match query {
             Query {
