@@ -25,6 +25,8 @@ pub struct Persistent<A: EventSourced> {
     current: Recovered<A::State>,
     /// Present only while the state is known to be that of the committed events.
     in_step: Option<Journal>,
+    /// How often the journal had been rewound when the state was recovered.
+    rewinds: u64,
     has_recovered: bool,
     lease: Option<Lease>,
     /// Set while the actor has to recover and waits for the journal.
@@ -48,6 +50,7 @@ impl<A: EventSourced> Persistent<A> {
             id: persistence_id.as_ref().into(),
             current: Recovered::default(),
             in_step: None,
+            rewinds: 0,
             has_recovered: false,
             lease: None,
             wakeup: None,
@@ -73,12 +76,23 @@ impl<A: EventSourced> Persistent<A> {
     }
 
     async fn rebuild(&mut self, journal: &Journal) -> Result<(), JournalError> {
-        self.current = Recovered::default();
-        let timer = journal.database().meter.begin_recovery();
-        let recovered = recovery::recover(journal, &self.id, A::apply).await;
-        timer.end(recovered.as_ref().err());
-        self.current = recovered?;
-        Ok(())
+        let database = journal.database();
+        loop {
+            (self.current, self.rewinds) = (Recovered::default(), database.rewinds());
+            let timer = database.meter.begin_recovery();
+            let recovered = recovery::recover(journal, &self.id, A::apply).await;
+            if database.rewinds() == self.rewinds {
+                timer.end(recovered.as_ref().err());
+                return recovered.map(|it| self.current = it);
+            }
+        }
+    }
+
+    /// Whether the state can be used. After a rewind it may hold events that the journal has lost.
+    fn is_in_step(&mut self) -> bool {
+        self.in_step
+            .take_if(|journal| journal.database().rewinds() != self.rewinds);
+        self.in_step.is_some()
     }
 
     /// Recovers while no command waits for it. In an outage it tries again when that is over.
@@ -177,7 +191,7 @@ impl<A: EventSourced> Actor for Persistent<A> {
     }
 
     async fn handle(&mut self, command: A::Command, ctx: &mut Context<Self>) -> ActorResult {
-        if self.in_step.is_none() {
+        if !self.is_in_step() {
             match Box::pin(self.recover(ctx)).await {
                 Ok(()) => {}
                 Err(NotRecovered::Outage(outage)) => {
@@ -238,7 +252,7 @@ impl<A: EventSourced> Actor for Persistent<A> {
         if !self.has_recovered {
             return Ok(());
         }
-        if self.in_step.is_none() {
+        if !self.is_in_step() {
             let journal = Journal::of(ctx.system());
             let late = |_| Err(StoreError::new(format!("no recovery within {PATIENCE:?}")).into());
             let rebuilt = Box::pin(timeout(PATIENCE, self.rebuild(&journal))).await;

@@ -58,6 +58,11 @@ impl Database {
         self.store.get().map_or(1, |store| store.lanes().max(1))
     }
 
+    /// Rises when the store finds that it has lost commits.
+    pub(crate) fn rewinds(&self) -> u64 {
+        self.store.get().map_or(0, |store| store.rewinds())
+    }
+
     pub(super) fn load_limits(&self) -> LoadLimits {
         let limits = self.store.get().map(|store| store.load_limits());
         LoadLimits {

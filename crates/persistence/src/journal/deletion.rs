@@ -173,6 +173,13 @@ impl Deleter {
         let last = unread
             .as_ref()
             .map_or(sequence, |it| it.sequence.saturating_sub(1));
+        // A rewind may have taken the snapshot that was to stand in for the events.
+        if self.database.rewinds() > 0 {
+            let snapshot = self.database.call_now(|store| store.snapshot(id)).await?;
+            if snapshot.is_none_or(|it| it.sequence < sequence) {
+                return Ok(None);
+            }
+        }
         if last > 0 {
             self.database
                 .call_now(|store| store.delete_to(id, last, lease))

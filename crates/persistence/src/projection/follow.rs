@@ -27,6 +27,8 @@ pub(super) struct Follower<P> {
     key: (String, String),
     offset: u64,
     saved: (u64, Instant),
+    /// How often the journal had been rewound when the offset was loaded.
+    rewinds: u64,
 }
 
 impl<P: Projection> Follower<P> {
@@ -46,6 +48,7 @@ impl<P: Projection> Follower<P> {
             key,
             offset: 0,
             saved: (0, Instant::now()),
+            rewinds: 0,
         }
     }
 
@@ -81,19 +84,7 @@ impl<P: Projection> Follower<P> {
     async fn follow(&mut self) -> Result<std::convert::Infallible, ProjectionError> {
         let (EventSource::PersistenceId(name) | EventSource::Tag(name)) = &self.shared.source;
         check_name("projection's source", name).map_err(ProjectionError::Journal)?;
-        let (projection, source) = &self.key;
-        self.offset = self
-            .insist(|| {
-                self.journal
-                    .database()
-                    .call(|store| store.offset(projection, source))
-            })
-            .await?;
-        self.saved.0 = self.offset;
-        if self.offset == 0 {
-            // From now on, every process keeps the events that this projection has yet to read.
-            self.insist(|| self.store_offset()).await?;
-        }
+        self.load_offset().await?;
 
         let (mut asked, mut commits) = (
             self.shared.signals.asked.subscribe(),
@@ -104,10 +95,14 @@ impl<P: Projection> Follower<P> {
         loop {
             commits.mark_unchanged();
             let ticket = *asked.borrow_and_update();
-            let Page { events, head } = self
-                .insist(|| self.read())
-                .await?
-                .map_err(ProjectionError::Journal)?;
+            let page = self.insist(|| self.read()).await?;
+            if self.journal.database().rewinds() != self.rewinds {
+                // The offset may be that of a lost event, whose number a new one will take.
+                goal = None;
+                self.load_offset().await?;
+                continue;
+            }
+            let Page { events, head } = page.map_err(ProjectionError::Journal)?;
             for event in &events {
                 if !event.is_repair() {
                     self.project(event).await?;
@@ -141,6 +136,24 @@ impl<P: Projection> Follower<P> {
                 paused = self.pause(self.shared.settings.poll_interval()) => paused?,
             }
         }
+    }
+
+    async fn load_offset(&mut self) -> Result<(), ProjectionError> {
+        self.rewinds = self.journal.database().rewinds();
+        let (projection, source) = &self.key;
+        self.offset = self
+            .insist(|| {
+                self.journal
+                    .database()
+                    .call(|store| store.offset(projection, source))
+            })
+            .await?;
+        self.saved.0 = self.offset;
+        if self.offset == 0 {
+            // From now on, every process keeps the events that this projection has yet to read.
+            self.insist(|| self.store_offset()).await?;
+        }
+        Ok(())
     }
 
     /// The outer error is an outage, and the inner one is for good.
@@ -216,11 +229,16 @@ impl<P: Projection> Follower<P> {
         Ok(())
     }
 
+    /// Stores nothing if the journal has been rewound since the offset was loaded.
     async fn store_offset(&self) -> Result<(), StoreError> {
-        self.journal
-            .database()
-            .call(|store| store.save_offset(&self.key.0, &self.key.1, self.offset))
-            .await
+        let (database, (projection, source)) = (self.journal.database(), &self.key);
+        let save = database.call(|store| async move {
+            match store.rewinds() == self.rewinds {
+                true => store.save_offset(projection, source, self.offset).await,
+                false => Ok(()),
+            }
+        });
+        save.await
     }
 
     /// Repeats a call to the database until it works, or the projection is stopped.

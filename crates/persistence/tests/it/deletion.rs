@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use crate::support::*;
 
 #[derive(Clone, Default)]
-struct View(Arc<Mutex<Vec<u64>>>);
+pub(crate) struct View(pub(crate) Arc<Mutex<Vec<u64>>>);
 
 impl Projection for View {
     type Event = Noted;

@@ -7,6 +7,7 @@ mod outages;
 mod poison;
 mod projections;
 mod repairs;
+mod rewinds;
 mod snapshots;
 mod support;
 

@@ -151,6 +151,7 @@ pub(crate) struct Conditions {
     pub(crate) commit_time: Duration,
     pub(crate) snapshot_time: Duration,
     pub(crate) lanes: usize,
+    pub(crate) rewinds: u64,
     pub(crate) commits: usize,
     pub(crate) events_read: usize,
 }
@@ -158,7 +159,7 @@ pub(crate) struct Conditions {
 /// A journal that can be slow, down or silent.
 #[derive(Default)]
 pub(crate) struct Disk {
-    pub(crate) journal: MemoryJournal,
+    pub(crate) journal: Mutex<Arc<MemoryJournal>>,
     pub(crate) conditions: Mutex<Conditions>,
 }
 
@@ -181,7 +182,7 @@ impl Disk {
     }
 
     pub(crate) async fn head(&self, id: &str) -> u64 {
-        self.journal.read(id, 0).await.unwrap().head
+        self.journal().read(id, 0).await.unwrap().head
     }
 
     /// Appends an event as some other build might have.
@@ -190,7 +191,7 @@ impl Disk {
             payload: Encoded::json(Noted::NAME, version, json),
             tags: vec!["notes".into()],
         };
-        self.journal
+        self.journal()
             .append(Arc::new(vec![Append::new(
                 id,
                 self.head(id).await,
@@ -200,11 +201,15 @@ impl Disk {
             .unwrap();
     }
 
-    fn up(&self) -> Result<&MemoryJournal, StoreError> {
+    fn journal(&self) -> Arc<MemoryJournal> {
+        self.journal.lock().clone()
+    }
+
+    fn up(&self) -> Result<Arc<MemoryJournal>, StoreError> {
         if self.conditions.lock().down {
             Err(StoreError::new("the disk is away"))
         } else {
-            Ok(&self.journal)
+            Ok(self.journal())
         }
     }
 }
@@ -228,6 +233,10 @@ impl JournalStore for Disk {
             text: "no answer".into(),
             in_doubt: true,
         })
+    }
+
+    fn rewinds(&self) -> u64 {
+        self.conditions.lock().rewinds
     }
 
     fn lanes(&self) -> usize {
