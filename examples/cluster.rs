@@ -113,7 +113,10 @@ async fn start(
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    tracing_subscriber::fmt().with_ansi(false).init();
+    tracing_subscriber::fmt()
+        .with_ansi(false)
+        .map_writer(quillon::name_actors)
+        .init();
     let (system, _) = start(ActorSystem::builder("tills")).await?;
     println!("{}", system.run_until_terminated().await?);
     Ok(())

@@ -86,7 +86,9 @@ async fn place_orders(brokers: &str) -> Result<()> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    tracing_subscriber::fmt().init();
+    tracing_subscriber::fmt()
+        .map_writer(quillon::name_actors)
+        .init();
     let (cluster, folder) = (MockCluster::new(1)?, tempfile::tempdir()?);
     cluster.create_topic("orders", 1, 1)?;
     cluster.create_topic("orders-dead", 1, 1)?;

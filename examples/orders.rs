@@ -221,7 +221,7 @@ fn main() -> Result<()> {
 #[tokio::main]
 async fn run(serve_on: Option<&str>) -> Result<()> {
     tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
+        .with_writer(quillon::name_actors(std::io::stderr))
         .init();
     let folder = tempfile::tempdir()?;
     let database = folder.path().join("orders.db");

@@ -11,6 +11,7 @@
 
 mod frameworks;
 mod rows;
+mod setting;
 mod workloads;
 
 use std::{num::NonZeroUsize, panic, process};
@@ -19,6 +20,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 
 use crate::rows::{Params, Row};
+use crate::setting::Setting;
 
 /// Runs one arm of one workload and prints its figure. With no arguments, lists the workloads.
 #[derive(Parser)]
@@ -28,6 +30,9 @@ struct Args {
     workload: Option<String>,
     /// What to measure it on.
     arm: Option<String>,
+    /// How the program is set up.
+    #[arg(long, default_value = "logged")]
+    setting: Setting,
     /// Worker threads.
     #[arg(long, default_value = "2")]
     workers: NonZeroUsize,
@@ -66,6 +71,7 @@ fn main() -> Result<()> {
     // No thread is started here, not even a watchdog: glibc's allocator is quicker in a process
     // that has never had a second one, and actix on one arbiter is owed that.
     exit_on_panic();
+    args.setting.install();
     let own_size = if args.quick { row.size / 10 } else { row.size };
     let value = (arm.measure)(Params {
         workers: args.workers.get(),

@@ -4,9 +4,10 @@
 use crate::frameworks::{Actix, Kameo, Ractor, Tokio};
 use crate::{
     frameworks::{Framework, Quillon, on_tokio},
+    setting::drive,
     workloads::{
-        asking, dead_letters, features, journal, lifecycle, parts, postgres, relaying, sharing,
-        telling,
+        asking, dead_letters, features, journal, lifecycle, parts, postgres, relaying, service,
+        sharing, telling,
     },
 };
 
@@ -41,7 +42,7 @@ macro_rules! arm {
             name: $name,
             measure: |params| {
                 let Params { workers, size } = $adjust(params);
-                <$framework>::run(workers, move |framework| $workload(framework, size))
+                <$framework>::run(workers, move |framework| drive($workload(framework, size)))
             },
         }
     };
@@ -65,6 +66,17 @@ macro_rules! every_framework {
     };
 }
 
+/// Every framework, and actix also on one arbiter, where it may do better than on several.
+macro_rules! service {
+    ($workload:path) => {{
+        #[allow(unused_mut)]
+        let mut arms = every_framework!($workload);
+        #[cfg(feature = "peers")]
+        arms.push(arm!("actix-1-arbiter", Actix, $workload, one_worker));
+        arms
+    }};
+}
+
 /// Quillon alone, at the row's size and at ten times that. The cost per operation should not grow.
 macro_rules! scaling {
     ($workload:path) => {
@@ -80,7 +92,7 @@ macro_rules! standalone {
     ($name:literal, $workload:path $(, $size:expr)?) => {
         Arm {
             name: $name,
-            measure: |params| on_tokio(params.workers, $workload(params.size $(.min($size))?)),
+            measure: |params| on_tokio(params.workers, drive($workload(params.size $(.min($size))?))),
         }
     };
 }
@@ -135,6 +147,8 @@ pub(crate) fn all() -> Vec<Row> {
             arm!("quillon-1-worker", Quillon, sharing::pipeline, one_worker)
         )),
         row("latency", "ns", 100_000, every_framework!(sharing::latency)),
+        row("service", "ns", 1_000_000, service!(service::throughput)),
+        row("service-p99", "ns", 1_000_000, service!(service::p99)),
         row("spawn", "ns", 50_000, every_framework!(lifecycle::spawn)),
         row("skynet", "ns", 1_000_000, every_framework!(lifecycle::skynet)),
         row("idle", "bytes", 100_000, every_framework!(lifecycle::idle)),

@@ -32,7 +32,7 @@ pub(crate) fn test(options: &Options) -> Result<()> {
 
     // The flag changes every crate's build, so sharing a target folder would rebuild both each time.
     run(options
-        .cargo("test -p quillon-mailbox -p quillon-core --lib loom")
+        .cargo("test -p quillon-mailbox -p quillon-executor -p quillon-core --lib loom")
         .env("RUSTFLAGS", "--cfg quillon_loom")
         .env("CARGO_TARGET_DIR", process::target_dir()?.join("loom")))
 }
@@ -56,7 +56,15 @@ pub(crate) fn lint(options: &Options) -> Result<()> {
 /// What a build with every feature cannot show.
 fn features(options: &Options) -> Result<()> {
     // Not `kafka` or `testkit`: each only adds re-exports, and would rebuild librdkafka or tokio.
-    for feature in ["", "sqlite", "bincode", "admin", "postgres", "cluster"] {
+    for feature in [
+        "",
+        "sqlite",
+        "bincode",
+        "admin",
+        "postgres",
+        "cluster",
+        "opentelemetry",
+    ] {
         run(options
             .cargo("clippy -p quillon --no-default-features")
             .args(["--features", feature, "--", "-D", "warnings"]))?;
@@ -64,7 +72,15 @@ fn features(options: &Options) -> Result<()> {
     let tree = process::output(&mut options.cargo("tree -p quillon --edges no-dev --prefix none"))?;
     for name in tree.lines().filter_map(|line| line.split(' ').next()) {
         ensure!(
-            !["async-nats", "bincode", "http", "rdkafka", "tokio-postgres"].contains(&name),
+            ![
+                "async-nats",
+                "bincode",
+                "http",
+                "opentelemetry",
+                "rdkafka",
+                "tokio-postgres"
+            ]
+            .contains(&name),
             "the default build depends on `{name}`; put that behind a feature"
         );
     }

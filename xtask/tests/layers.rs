@@ -13,6 +13,11 @@ use syn::{Attribute, Item, ItemMod, ItemUse, UseTree, Visibility};
 /// only must not form a cycle.
 #[rustfmt::skip]
 const LAYERS: &[(&str, &str)] = &[
+    ("core", "error path time unwind later codec options retry trace message stats tree refs schedule actor api logging mail router entities remote spi"),
+    ("core::trace", "context otel scope span_ids"),
+    ("core::message", "reason id payload headers letter completion reply_slot envelope fan_out announce exit"),
+    ("core::entities", "placement region family start"),
+    ("executor", "order lifo_slot run_queue shared slice budget worker blocking monitor"),
     ("cluster", "error options status transport sharding node coordinator leave join metrics spi"),
     ("cluster::transport", "wire window endpoint upcalls asks in_flight link outbound backpressure refs peers inbound connection"),
     ("cluster::sharding", "shard family routing hosting placement"),

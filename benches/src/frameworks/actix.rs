@@ -95,6 +95,16 @@ impl<B: Behavior<Actix>> Scope<Actix, B> for Context<Host<B>> {
     }
 }
 
+impl Actix {
+    fn arbiter(&self, worker: usize) -> &ArbiterHandle {
+        let arbiters = self.arbiters.get_or_init(|| {
+            let others = (1..self.workers).map(|_| Arbiter::new().handle());
+            iter::once(Arbiter::current()).chain(others).collect()
+        });
+        &arbiters[worker % self.workers]
+    }
+}
+
 impl Framework for Actix {
     type Ref<B: Behavior<Self>> = Addr<Host<B>>;
 
@@ -115,11 +125,11 @@ impl Framework for Actix {
     }
 
     async fn spawn_on<B: Behavior<Self>>(&self, worker: usize, behavior: B) -> Self::Ref<B> {
-        let arbiters = self.arbiters.get_or_init(|| {
-            let others = (1..self.workers).map(|_| Arbiter::new().handle());
-            iter::once(Arbiter::current()).chain(others).collect()
-        });
-        Host::start_in_arbiter(&arbiters[worker % self.workers], |_| Host(behavior))
+        Host::start_in_arbiter(self.arbiter(worker), |_| Host(behavior))
+    }
+
+    fn spawn_task(&self, worker: usize, job: Job) {
+        self.arbiter(worker).spawn(job);
     }
 
     async fn spawn_job(&self, job: Job) {

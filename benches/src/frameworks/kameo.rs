@@ -1,4 +1,4 @@
-//! kameo, without its tracing feature. Actors are unlinked.
+//! kameo, with its tracing feature only in the `traced` setting. Actors are unlinked.
 
 use kameo::{
     Actor,

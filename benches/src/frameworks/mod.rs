@@ -63,6 +63,11 @@ pub(crate) trait Framework: Clone + Send + Sync + 'static {
         self.spawn(behavior)
     }
 
+    /// Runs `job` as a plain task: on the given worker, if the framework leaves that to its user.
+    fn spawn_task(&self, _worker: usize, job: Job) {
+        ::tokio::spawn(job);
+    }
+
     /// Has a new actor await `job` in its handler.
     fn spawn_job(&self, job: Job) -> impl Future<Output = ()> + Send;
 

@@ -1,4 +1,4 @@
-//! ractor, with native async traits and without span propagation. Actors are unnamed and unlinked.
+//! ractor, with native async traits and with span propagation only in the `traced` setting. Actors are unnamed and unlinked.
 
 use std::marker::PhantomData;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quillon_core::{ActorSystem, Registry, remote};
+use quillon_core::{ActorSystem, Registry, spi};
 use quillon_persistence::store::Membership;
 
 use crate::node::{Joined, Node};
@@ -28,7 +28,7 @@ impl Wiring {
     ) -> Result<(), ClusterError> {
         let node = Arc::new(Node::new(self.0.endpoint(system, registry), store));
         coordinator::join(&node).await?;
-        remote::install(system, Arc::downgrade(&node) as _);
+        spi::install(system, Arc::downgrade(&node) as _);
         system.set_extension(Joined(Arc::downgrade(&node)));
         let (runtime, guard) = (system.runtime(), CloseOnDrop(node.clone()));
         let io = runtime.spawn(run_io(self.0, guard));

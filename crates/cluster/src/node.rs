@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use hashbrown::HashMap;
 use parking_lot::{Mutex, RwLock};
-use quillon_core::remote::{Locator, Placement, Region, Remoting};
+use quillon_core::spi::{Locator, Placement, Region, Remoting, Sharding};
 use quillon_core::{ActorSystem, AnyRef};
 use quillon_persistence::store::{Member, Membership, Roster};
 use tokio::sync::Notify;
@@ -141,7 +141,9 @@ impl Remoting for Node {
         let peer = locator.instance.map(|(id, _)| id).or_else(by_name)?;
         Some(self.transport.peer(peer).refs.import(&locator, kind))
     }
+}
 
+impl Sharding for Node {
     fn carries(&self, message: TypeId) -> bool {
         self.local.registry.by_type(message).is_some()
     }

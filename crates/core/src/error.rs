@@ -7,6 +7,9 @@ use std::sync::Arc;
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
+/// What a handler or hook returns. An `Err` goes to [supervision](crate::Supervision).
+pub type ActorResult = Result<(), ActorError>;
+
 /// Why an actor failed: any error that `?` met, or a panic.
 ///
 /// It does not implement [`Error`] itself, which is what lets `?` convert every error into it.

@@ -1,52 +1,51 @@
-//! Quillon's actors, refs, scheduling and supervision. Applications use the `quillon` crate, which
-//! re-exports all of this and adds configuration and the dead-letter queue.
+//! Quillon's actors, refs, supervision and dead letters. Applications use the `quillon` crate, which
+//! re-exports what they need of this one, and adds configuration and the dead-letter queue.
 //!
-//! The path of one message: [`ActorRef::tell`] puts it in the `cell`'s mailbox; if that ends the
-//! actor's wait, the `scheduler` runs the actor's `life`, whose `context` takes the message and
-//! gives it to [`Actor::handle`]. One that does not get there leaves through `dead_letter`.
+//! The modules are layers. Each uses only those in the rows below it, and a test checks that.
+//!
+//! | Modules | Their job |
+//! |---|---|
+//! | `spi` | What Quillon's other crates use |
+//! | `remote` | Refs and replies inside messages that are sent to a node or stored |
+//! | `entities`, `router`, `mail`, `logging` | Features that are built on the API |
+//! | `api` | [`Actor`], [`Context`] and [`ActorSystem`] |
+//! | `actor`, `schedule` | An actor's task: its loop, supervision, timers and stash. Sending later. |
+//! | `refs` | Handles to actors, and asks |
+//! | `tree` | Cells, their parents and children, and the one way to send |
+//! | `message`, `stats` | The envelope, and the one exit for what is lost |
+//! | `trace`, `options`, `codec`, and small tools | What the others are made of |
 
 mod actor;
-mod ask;
-mod cell;
-mod context;
-mod dead_letter;
-mod durable;
+mod api;
+mod codec;
 mod entities;
-mod envelope;
 mod error;
-mod fan_out;
-mod lease;
-mod life;
-mod observe;
+mod later;
+mod logging;
+mod mail;
+mod message;
 mod options;
 mod path;
 mod refs;
-#[doc(hidden)]
-pub mod remote;
+mod remote;
 mod retry;
 mod router;
-mod sample;
 mod schedule;
-mod scheduler;
-mod spawn;
 #[doc(hidden)]
 pub mod spi;
-mod sync;
-mod system;
+mod stats;
 mod time;
+mod trace;
+mod tree;
 mod unwind;
 
-pub use actor::{Actor, ActorResult};
-pub use ask::{Ask, AskError, AskFailure, Reply};
-pub use context::{Context, Terminated, TimerKey, Timers};
-pub use dead_letter::{
-    DeadLetter, DeadLetterSink, ParkedLetter, Payload, Reason, ReplayInfo, Value, clean_error_text,
-};
-pub use durable::{Codec, Durable, DurableError, DurableType, Encoded, Registry};
-pub use entities::Entities;
-pub use error::ActorError;
-pub use lease::Lease;
-pub use life::ActorFailed;
+pub use actor::{ActorFailed, SpawnError, Terminated, TimerKey, Timers};
+pub use api::{Actor, ActorSystem, Context, SystemError, TerminateError};
+pub use codec::{Codec, Durable, DurableError, Encoded};
+pub use entities::{Entities, Lease};
+pub use error::{ActorError, ActorResult};
+pub use logging::{NameActors, current_actor, current_trace_id, name_actors};
+pub use message::{AskFailure, DeadLetter, Payload, Reason, ReplayInfo, Value};
 pub use options::{
     Backoff, Deployment, Diagnostics, Directive, Mailbox, Retry, SpawnOptions, Strategy,
     Supervision, SystemOptions, SystemSettings,
@@ -59,10 +58,10 @@ pub use quillon_shutdown::{
     ShutdownReason, ShutdownReport, TaskContext, TaskFailure, TaskResult, phase,
 };
 pub use refs::{
-    ActorRef, ActorStatus, AnyRef, Permit, Recipient, Selection, SendError, SendFailure,
+    ActorRef, ActorStatus, AnyRef, Ask, AskError, Recipient, Reply, Selection, SendError,
+    SendFailure,
 };
+pub use remote::{DurableType, Registry};
 pub use router::{Router, Routing};
 pub use schedule::{Scheduled, Scheduler};
-pub use scheduler::Histogram;
-pub use spawn::SpawnError;
-pub use system::{ActorSystem, Stats, SystemError, TerminateError};
+pub use stats::{Histogram, Stats};

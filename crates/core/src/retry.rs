@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Backoff;
+use crate::options::Backoff;
 
 /// One failed attempt of [`retry`].
 pub struct Failed<E> {

@@ -1,21 +1,24 @@
 //! Sending later, from anywhere. An actor that sends to itself should use its own timers.
 
+use std::any::TypeId;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use crate::dead_letter::Loss;
-use crate::envelope::{Admission, Envelope, Meta, Ticket};
+use crate::message::{Completion, Loss, Reason};
+use crate::refs::Recipient;
 use crate::time::{later, period};
-use crate::{ActorSystem, Reason, Recipient};
+use crate::tree::{CellRef, Envelope, Meta, System, current};
+use crate::unwind::catch;
 
-/// Sends messages after a delay, or again and again. From [`ActorSystem::scheduler`].
+/// Sends messages after a delay, or again and again. From [`ActorSystem::scheduler`](crate::ActorSystem::scheduler).
 ///
 /// ```
 /// # use quillon_core::*;
@@ -25,33 +28,44 @@ use crate::{ActorSystem, Reason, Recipient};
 /// sweeps.cancel();
 /// # }
 /// ```
-#[derive(Clone, Copy, Debug)]
-pub struct Scheduler<'a>(&'a ActorSystem);
+#[derive(Clone, Copy)]
+pub struct Scheduler<'a>(pub(crate) &'a System);
 
 /// A scheduled send. Dropping this does not cancel it.
 #[derive(Clone)]
 pub struct Scheduled {
-    system: ActorSystem,
+    jobs: Arc<Jobs>,
     id: u64,
-    cancelled: Arc<Cancelled>,
+    cancelled: Arc<AtomicBool>,
 }
 
-#[derive(Default)]
-struct Cancelled(AtomicBool);
+/// Withdraws one message if its schedule is cancelled before a handler gets it. From then on it is
+/// the handler's, to stash or forward, whatever becomes of the schedule.
+struct Withdrawal(Option<Arc<AtomicBool>>);
 
-impl Ticket for Cancelled {
-    fn admission(&self) -> Admission {
-        if self.0.load(Relaxed) {
-            Admission::Withdrawn
-        } else {
-            Admission::Plain
-        }
+impl Completion for Withdrawal {
+    fn begin(&mut self) -> bool {
+        self.0
+            .take()
+            .is_none_or(|cancelled| !cancelled.load(Relaxed))
     }
+
+    fn needs_letter(&self) -> bool {
+        self.0
+            .as_ref()
+            .is_none_or(|cancelled| !cancelled.load(Relaxed))
+    }
+}
+
+fn withdrawable<M>(mut envelope: Envelope<M>, cancelled: &Arc<AtomicBool>) -> Envelope<M> {
+    let withdrawal = Withdrawal(Some(cancelled.clone()));
+    envelope.meta.attached.boxed().completion = Some(Box::new(withdrawal));
+    envelope
 }
 
 /// The sends that are still to come. Whoever removes a job decides what becomes of it.
 #[derive(Default)]
-pub(crate) struct Jobs(Mutex<JobTable>);
+struct Jobs(Mutex<JobTable>);
 
 #[derive(Default)]
 struct JobTable {
@@ -82,26 +96,26 @@ impl Drop for Job {
 }
 
 impl Jobs {
+    fn of(system: &System) -> Arc<Self> {
+        let jobs = system.extensions.entry(TypeId::of::<Self>());
+        let jobs = jobs.or_insert_with(|| Arc::<Self>::default()).clone();
+        jobs.downcast().expect("an extension is of its key's type")
+    }
+
     fn remove(&self, id: u64) -> Option<Job> {
         self.0.lock().jobs.remove(&id)
     }
-
-    /// Ends repeating jobs, and makes dead letters of single messages that were not yet due.
-    pub(crate) fn close(&self) {
-        let mut table = self.0.lock();
-        table.closed = true;
-        let mut jobs = Vec::from_iter(table.jobs.drain());
-        drop(table);
-        jobs.sort_by_key(|(id, _)| *id);
-        jobs.into_iter().for_each(|(_, job)| job.abandon());
-    }
 }
 
-impl ActorSystem {
-    /// Sends messages later.
-    pub fn scheduler(&self) -> Scheduler<'_> {
-        Scheduler(self)
-    }
+/// Ends repeating sends, and makes dead letters of single messages that were not yet due.
+pub(crate) fn close(system: &System) {
+    let jobs = Jobs::of(system);
+    let mut table = jobs.0.lock();
+    table.closed = true;
+    let mut jobs = Vec::from_iter(table.jobs.drain());
+    drop(table);
+    jobs.sort_by_key(|(id, _)| *id);
+    jobs.into_iter().for_each(|(_, job)| job.abandon());
 }
 
 impl Scheduler<'_> {
@@ -112,15 +126,18 @@ impl Scheduler<'_> {
         to: impl Into<Recipient<M>>,
         message: M,
     ) -> Scheduled {
-        let (to, cancelled, system) = (to.into(), Arc::<Cancelled>::default(), self.0.clone());
-        let meta = Meta::ticketed(Meta::signed().sender(), cancelled.clone());
-        let single = move |due| match due {
-            true => to.0.post(Envelope { message, meta }),
-            false => system.lose(
-                Some(message),
-                meta,
-                Loss::new(&to.path(), Reason::Cancelled),
-            ),
+        let (to, cancelled) = (to.into(), Arc::default());
+        let mut envelope = withdrawable(self.0.envelope(message), &cancelled);
+        let due_at = Timestamp::now()
+            .checked_add(delay)
+            .unwrap_or(Timestamp::MAX);
+        let single = move |is_due| {
+            if is_due {
+                return to.deliver(envelope);
+            }
+            envelope.meta.attached.boxed().headers.due_at = Some(due_at);
+            to.0.system()
+                .lose(envelope, Loss::new(&to.path(), Reason::Cancelled));
         };
         let _clock = self.0.runtime().enter();
         self.start(cancelled, Some(Box::new(single)), tokio::time::sleep(delay))
@@ -158,58 +175,50 @@ impl Scheduler<'_> {
         let first = later(now, period(interval));
         let mut ticks = tokio::time::interval_at(first, first - now);
         ticks.set_missed_tick_behavior(when_late);
-        let cancelled = Arc::<Cancelled>::default();
-        let meta = Meta::ticketed(Meta::signed().sender(), cancelled.clone());
-        self.start(cancelled, None, async move {
+        // It outlasts whatever request has started it, and is no part of that trace.
+        let (cancelled, sender) = (Arc::<AtomicBool>::default(), current::actor(CellRef::clone));
+        self.start(cancelled.clone(), None, async move {
             loop {
                 ticks.tick().await;
-                let stopped = to.locate().map_or(true, |it| {
-                    it.0.is_closed() && it.node().successor().is_none()
-                });
-                let Some(Ok(message)) = (!stopped).then(|| crate::unwind::catch(&mut make)) else {
+                let is_there = to.0.clone().locate().is_some_and(|it| !it.is_gone());
+                let Some(Ok(message)) = is_there.then(|| catch(&mut make)) else {
                     return;
                 };
-                to.0.post(Envelope {
-                    message,
-                    meta: meta.clone(),
-                });
+                let meta = Meta {
+                    sender: sender.clone(),
+                    ..Meta::default()
+                };
+                to.deliver(withdrawable(Envelope { message, meta }, &cancelled));
             }
         })
     }
 
     fn start(
         &self,
-        cancelled: Arc<Cancelled>,
+        cancelled: Arc<AtomicBool>,
         single: Option<Box<dyn FnOnce(bool) + Send>>,
         run: impl Future<Output = ()> + Send + 'static,
     ) -> Scheduled {
-        let system = self.0.clone();
-        let mut table = self.0.0.jobs.0.lock();
+        let jobs = Jobs::of(self.0);
+        let mut table = jobs.0.lock();
         table.last_id += 1;
         let id = table.last_id;
         if table.closed {
             drop(table);
             Job { task: None, single }.abandon();
         } else {
+            let jobs = jobs.clone();
             let task = self.0.runtime().spawn(async move {
                 run.await;
-                let single = system
-                    .0
-                    .jobs
-                    .remove(id)
-                    .and_then(|mut job| job.single.take());
+                let single = jobs.remove(id).and_then(|mut job| job.single.take());
                 single.into_iter().for_each(|single| single(true));
             });
-            table.jobs.insert(
-                id,
-                Job {
-                    task: Some(task.abort_handle()),
-                    single,
-                },
-            );
+            let task = Some(task.abort_handle());
+            table.jobs.insert(id, Job { task, single });
+            drop(table);
         }
         Scheduled {
-            system: self.0.clone(),
+            jobs,
             id,
             cancelled,
         }
@@ -219,15 +228,21 @@ impl Scheduler<'_> {
 impl Scheduled {
     /// Cancels the send. No further message of it is handled, even one that is already queued.
     pub fn cancel(&self) {
-        self.cancelled.0.store(true, Relaxed);
-        self.system.0.jobs.remove(self.id);
+        self.cancelled.store(true, Relaxed);
+        self.jobs.remove(self.id);
+    }
+}
+
+impl fmt::Debug for Scheduler<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Scheduler").field(&self.0.name).finish()
     }
 }
 
 impl fmt::Debug for Scheduled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Scheduled")
-            .field("cancelled", &self.cancelled.0)
+            .field("cancelled", &self.cancelled)
             .finish()
     }
 }

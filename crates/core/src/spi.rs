@@ -1,8 +1,88 @@
 //! What Quillon's other crates need of this one. It is not for applications, and changes freely.
 
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::api::{Actor, ActorSystem, Context, SystemError};
+pub use crate::entities::{LeasedActors, OpenLease, Pass, Placement, Region, Sharding};
+use crate::message::Value;
+pub use crate::message::{
+    Completion, DeadLetterSink, Delivery, Echo, Headers, Loss, ParkedLetter, clean_error_text,
+    follow_letter_id, next_letter_id,
+};
+use crate::options::SystemSettings;
+pub use crate::refs::Permit;
+use crate::refs::{self, AnyRef, SendFailure};
+pub use crate::remote::{
+    Answerer, Asker, Remoting, Written, end_remote_ref, install, reading_stored, remote_ref,
+};
 pub use crate::retry::{Failed, retry};
+pub use crate::trace::Trace;
+pub use crate::tree::{Congestion, Forwarder, Locator, Mail};
+
+/// Starts a system whose settings have been read already.
+pub fn start(
+    name: String,
+    settings: SystemSettings,
+    sink: Option<Arc<dyn DeadLetterSink>>,
+) -> Result<ActorSystem, SystemError> {
+    ActorSystem::start_with(name, settings, sink)
+}
+
+/// A handle that, with its clones, keeps `guard` alive. Refs, selections and contexts do not, so the
+/// guard's `Drop` can free what the system holds and what holds the system in turn.
+pub fn guarded_by(mut system: ActorSystem, guard: impl Any + Send + Sync) -> ActorSystem {
+    system.0.guard = Some(Arc::new(Box::new(guard)));
+    system
+}
+
+/// Like [`ActorSystem::lookup`], for a type of message that is known only at run time.
+pub fn resolve_as(system: &ActorSystem, path: &str, message: TypeId) -> Option<AnyRef> {
+    system.0.resolve_anywhere(path, message).map(AnyRef)
+}
+
+/// Reserves room for one message, if there is some now.
+pub fn try_reserve(actor: &AnyRef) -> Result<Permit, SendFailure> {
+    Permit::try_reserve(actor.0.clone())
+}
+
+/// Waits for room as a `send` does, and reserves it. Cancel safe.
+pub async fn reserve(actor: &AnyRef) -> Result<Permit, SendFailure> {
+    Permit::reserve(actor.0.clone()).await
+}
+
+/// The wait that a `send` to `actor` would have on this node.
+pub fn congestion_at(actor: &AnyRef) -> Option<Congestion> {
+    refs::congestion_at(&actor.0)
+}
+
+/// The headers of the message being handled, if there may be more to them than a trace.
+pub fn headers<A: Actor>(ctx: &Context<A>) -> Option<&Headers> {
+    ctx.0.meta()?.attached.headers()
+}
+
+/// Detaches the completion of the message being handled, if it is a `C`.
+pub fn take_completion<C: Completion>(ctx: &mut Context<impl Actor>) -> Option<Box<C>> {
+    ctx.0.take_completion()
+}
 
 /// Whether the actor has a [`Retry`](crate::Retry) policy, which an `Err` from its handler goes to.
-pub fn has_retry_policy<A: crate::Actor>(ctx: &mut crate::Context<A>) -> bool {
-    ctx.existing_extras().is_some_and(|it| it.retry.is_some())
+pub fn has_retry_policy<A: Actor>(ctx: &mut Context<A>) -> bool {
+    ctx.0.retry_policy().is_some()
+}
+
+/// Moves the message out, for every holder of this value.
+pub fn take_message(value: &Value) -> Option<Box<dyn Any + Send>> {
+    value.take()
+}
+
+/// Counts, publishes and logs a letter that its source has stored by itself.
+pub fn report_parked(system: &ActorSystem, letter: ParkedLetter<'_>) {
+    system.0.exit.report_parked(letter);
+}
+
+/// Counts a reply whose asker had given up.
+pub fn count_late_reply(system: &ActorSystem) {
+    system.0.counters.late_replies.fetch_add(1, Relaxed);
 }

@@ -34,13 +34,14 @@ fn bytes_kept(region: &Region<'_, System>) -> isize {
 #[tokio::test(start_paused = true)]
 async fn allocations() {
     let system = ActorSystem::start("memory", SystemOptions::new(), None).unwrap();
-    a_tell_allocates_nothing_in_steady_state(&system).await;
+    only_the_timed_sample_of_tells_allocates_in_steady_state(&system).await;
     the_memory_of_a_burst_comes_back(&system).await;
-    letters_that_nobody_keeps_allocate_nothing(&system).await;
+    letters_that_nobody_keeps_allocate_no_more_than_that(&system).await;
     stopped_actors_leave_nothing_behind(&system).await;
+    a_deep_tree_takes_memory_in_proportion_to_its_actors(&system).await;
 }
 
-async fn a_tell_allocates_nothing_in_steady_state(system: &ActorSystem) {
+async fn only_the_timed_sample_of_tells_allocates_in_steady_state(system: &ActorSystem) {
     for (mailbox, burst) in [
         (Mailbox::unbounded(), 1),
         (Mailbox::unbounded(), 5_000),
@@ -62,7 +63,7 @@ async fn a_tell_allocates_nothing_in_steady_state(system: &ActorSystem) {
                 pause(1).await;
             }
             let change = region.change();
-            if change.allocations + change.reallocations == 0 {
+            if (change.allocations + change.reallocations) as u64 <= 2 * rounds * burst / 251 + 1 {
                 break;
             }
             assert!(spells < 20, "bursts of {burst} still allocate: {change:?}");
@@ -92,13 +93,13 @@ async fn the_memory_of_a_burst_comes_back(system: &ActorSystem) {
     }
 }
 
-async fn letters_that_nobody_keeps_allocate_nothing(system: &ActorSystem) {
+async fn letters_that_nobody_keeps_allocate_no_more_than_that(system: &ActorSystem) {
     let actor = system.spawn_anonymous(|| Relay(None)).unwrap();
     actor.stop();
     actor.tell(0);
     let region = Region::new(ALLOCATOR);
     (0..100_000).for_each(|n| actor.tell(n));
-    assert_eq!(region.change().allocations, 0);
+    assert!(region.change().allocations <= 100_000 / 251 + 1);
 }
 
 async fn stopped_actors_leave_nothing_behind(system: &ActorSystem) {
@@ -109,5 +110,42 @@ async fn stopped_actors_leave_nothing_behind(system: &ActorSystem) {
     pause(1).await;
     actors.into_iter().for_each(|actor| actor.stop());
     pause(1).await;
+    assert!(bytes_kept(&region) < 512 << 10, "{}", bytes_kept(&region));
+}
+
+/// Has a chain of this many descendants.
+struct Nest(u32);
+
+impl Actor for Nest {
+    type Message = ();
+
+    async fn started(&mut self, ctx: &mut Context<Self>) -> ActorResult {
+        if let Some(left) = self.0.checked_sub(1) {
+            let options = SpawnOptions::new().stash_capacity(1);
+            ctx.spawn_with("child", options, move || Nest(left))?;
+        }
+        Ok(())
+    }
+
+    async fn handle(&mut self, (): (), _: &mut Context<Self>) -> ActorResult {
+        Ok(())
+    }
+}
+
+async fn a_deep_tree_takes_memory_in_proportion_to_its_actors(system: &ActorSystem) {
+    let region = Region::new(ALLOCATOR);
+    let root = system.spawn("root", || Nest(30_000)).unwrap();
+    pause(1).await;
+    assert!(
+        bytes_kept(&region) < 30_000 * 3_000,
+        "{}",
+        bytes_kept(&region)
+    );
+    let chain = std::iter::successors(Some(root.erase()), |it| it.children().pop());
+    let deepest = chain.last().unwrap();
+    assert_eq!(deepest.path().as_str().matches("/child").count(), 30_000);
+    root.stop();
+    root.terminated().await;
+    drop((root, deepest));
     assert!(bytes_kept(&region) < 512 << 10, "{}", bytes_kept(&region));
 }

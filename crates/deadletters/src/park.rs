@@ -3,9 +3,9 @@
 use std::any::type_name;
 use std::sync::atomic::Ordering::Relaxed;
 
-use quillon_core::{
-    ActorPath, DeadLetter, Encoded, ParkedLetter, Reason, ReplayInfo, Value, clean_error_text,
-};
+use quillon_core::spi::ParkedLetter;
+use quillon_core::spi::clean_error_text;
+use quillon_core::{ActorPath, Encoded, Reason, ReplayInfo, Value};
 use uuid::Uuid;
 
 use crate::capture::within_limit;
@@ -41,7 +41,7 @@ impl Parked {
         // A broker's type name is anyone's text, and ends up in a text column.
         let message_type = clean_error_text(&payload.name).into();
         let mut entry = Entry::new(
-            DeadLetter::next_id(),
+            quillon_core::spi::next_letter_id(),
             recipient.local().into(),
             message_type,
             reason,
@@ -111,20 +111,23 @@ impl DeadLetters {
         let known = self.shared.intake.registry.by_name(&encoded.name);
         let decoded = known
             .and_then(|known| Some((Value::from_box(known.decode(encoded).ok()?), known.name())));
-        self.system.parked_letter(ParkedLetter {
-            id,
-            recipient,
-            reason: entry.reason,
-            message: decoded
-                .unwrap_or_else(|| (Value::new(encoded.clone()), type_name::<Encoded>())),
-            stored_type: &entry.message_type,
-            transport: entry.source.as_ref().and_then(|it| it.transport.as_deref()),
-            error,
-            attempts: entry.attempts,
-            trace_id: entry.trace_id.as_deref(),
-            in_doubt: entry.in_doubt,
-            replay,
-        });
+        quillon_core::spi::report_parked(
+            &self.system,
+            ParkedLetter {
+                id,
+                recipient,
+                reason: entry.reason,
+                message: decoded
+                    .unwrap_or_else(|| (Value::new(encoded.clone()), type_name::<Encoded>())),
+                stored_type: &entry.message_type,
+                transport: entry.source.as_ref().and_then(|it| it.transport.as_deref()),
+                error,
+                attempts: entry.attempts,
+                trace_id: entry.trace_id.as_deref(),
+                in_doubt: entry.in_doubt,
+                replay,
+            },
+        );
         Ok(id)
     }
 

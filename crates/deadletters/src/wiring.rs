@@ -8,8 +8,8 @@ use std::time::Duration;
 use hashbrown::{HashMap, HashSet};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quillon_core::spi::{Failed, retry};
-use quillon_core::{ActorSystem, Backoff, DeadLetter, DeadLetterSink, Registry, ReplayInfo, phase};
+use quillon_core::spi::{DeadLetterSink, Failed, retry};
+use quillon_core::{ActorSystem, Backoff, DeadLetter, Registry, phase};
 
 use crate::capture::{self, Inbox, Intake};
 use crate::replay::{Claims, Ending};
@@ -207,10 +207,6 @@ impl DeadLetterSink for Sink {
             None => self.shared.inbox.push(letter),
             Some(replay) => self.shared.end_replay(replay, Ending::DeadLettered(letter)),
         }
-    }
-
-    fn replay_handled(&self, replay: ReplayInfo) {
-        self.shared.end_replay(replay, Ending::Handled);
     }
 
     fn wants_whole_errors(&self) -> bool {

@@ -20,7 +20,7 @@ pub struct Cursor<T> {
 pub(crate) enum Next {
     Shared,
     Batch,
-    /// The last look left nothing behind. Parking looks again anyway, so one look is saved.
+    /// The last look left nothing behind. Suspending looks again anyway, so one look is saved.
     Nowhere,
     Ended,
 }

@@ -8,7 +8,7 @@
 //! use quillon_mailbox::{Cursor, Discipline, Queue, Room, Until};
 //!
 //! let queue = Queue::new(Discipline::default());
-//! assert!(queue.park("consumer", Until::Item).is_ok());
+//! assert!(queue.suspend("consumer", Until::Item).is_ok());
 //!
 //! let accepted = queue.push(7, 0, Room::Free).unwrap();
 //! assert_eq!(accepted.consumer, Some("consumer"));
@@ -23,13 +23,16 @@ mod loom_models;
 mod priority;
 mod queue;
 mod rest;
+#[doc(hidden)]
+pub mod sync;
 
 use serde::{Deserialize, Serialize};
 
 pub use cursor::Cursor;
 pub use line::Place;
-pub use lock::{Lock, spin_until};
-pub use queue::{Accepted, Berth, Queue, Room, Slow, Until, Vacancy};
+pub use lock::Lock;
+pub use priority::Mark;
+pub use queue::{Accepted, Queue, Room, Slow, Until, Vacancy};
 
 /// How a queue orders and limits its items. The default is unbounded, first in, first out.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +48,7 @@ pub struct Discipline {
 /// What a full mailbox does with one more message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Overflow {
     /// Refuses it: it becomes a dead letter.
     #[default]

@@ -1,79 +1,157 @@
-/// A lock for sections of a few instructions that run no foreign code.
+//! The lock of mailboxes and run queues.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+#[cfg(quillon_loom)]
+use loom::sync::{Mutex, MutexGuard};
+#[cfg(not(quillon_loom))]
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::sync::{AtomicBool, UnsafeCell, spin_until};
+
+/// A lock that costs one atomic read-modify-write, where a parking mutex costs two.
 ///
-/// It costs one atomic read-modify-write where a parking mutex costs two, because nobody needs
-/// waking on release. Waiters back off steeply instead, which also leaves the holder's cache line
-/// alone for long runs of pushes.
-#[derive(Debug, Default)]
-pub struct Lock<T>(Inner<T>);
+/// [`lock`](Self::lock) is a spin lock, for sections of a few instructions. A section that may
+/// allocate or loop uses [`lock_long`](Self::lock_long), which also holds a parking mutex, so that
+/// those who wait for it sleep. Neither kind of section may run users' code or wake a task.
+pub struct Lock<T> {
+    locked: AtomicBool,
+    long: Mutex<()>,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the value is reached only by the thread that has set `locked`.
+unsafe impl<T: Send> Sync for Lock<T> {}
+
+/// A held [`Lock`]. `L` is what it holds of the parking mutex, which is released last.
+pub struct Guard<'a, T, L = Short<'a>> {
+    lock: &'a Lock<T>,
+    _long: L,
+    _value: PhantomData<&'a mut T>,
+}
 
 #[cfg(not(quillon_loom))]
-type Inner<T> = spin::mutex::SpinMutex<T>;
+type Short<'a> = PhantomData<&'a ()>;
+/// loom lets two threads that spin starve a third for ever, so there every section is a long one.
 #[cfg(quillon_loom)]
-type Inner<T> = loom::sync::Mutex<T>;
-
-#[cfg(not(quillon_loom))]
-pub(crate) type Guard<'a, T> = spin::mutex::SpinMutexGuard<'a, T>;
-#[cfg(quillon_loom)]
-pub(crate) type Guard<'a, T> = loom::sync::MutexGuard<'a, T>;
+type Short<'a> = MutexGuard<'a, ()>;
 
 impl<T> Lock<T> {
     /// An unlocked lock around `value`.
+    #[inline]
     pub fn new(value: T) -> Self {
-        Self(Inner::new(value))
+        Self {
+            locked: AtomicBool::new(false),
+            long: Mutex::new(()),
+            value: UnsafeCell::new(value),
+        }
     }
 
-    /// Waits for the lock.
-    #[cfg(not(quillon_loom))]
+    /// Waits for the lock, for a section of a few instructions.
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
-        match self.0.try_lock() {
-            Some(guard) => guard,
-            None => self.contend(),
+        #[cfg(quillon_loom)]
+        return self.lock_long();
+        #[cfg(not(quillon_loom))]
+        {
+            self.acquire(true);
+            self.guard(PhantomData)
         }
     }
 
-    #[cfg(not(quillon_loom))]
+    /// Waits for the lock, for a section that may allocate or loop.
+    pub fn lock_long(&self) -> Guard<'_, T, MutexGuard<'_, ()>> {
+        let long = self.long.lock();
+        #[cfg(quillon_loom)]
+        let long = long.unwrap();
+        self.acquire(false);
+        self.guard(long)
+    }
+
+    /// Runs `update`, which may store the lock's last owner in the value. Another thread can then
+    /// free the lock the moment that it is released, which a [`Guard`]'s reference would forbid.
+    ///
+    /// # Safety
+    ///
+    /// The lock must stay alive until this call has released it. A panic in `update` leaves it locked.
+    #[inline(always)]
+    pub(crate) unsafe fn update_last<R>(this: *const Self, update: impl FnOnce(&mut T) -> R) -> R {
+        // SAFETY: it is alive, as the caller promises, and only the store below can end that. Like
+        // the last step of dropping an `Arc`, that store borrows nothing but an atomic.
+        unsafe {
+            (*this).acquire(cfg!(not(quillon_loom)));
+            let result = (*this).value.with_mut(|value| update(&mut *value));
+            (*this).locked.store(false, Release);
+            result
+        }
+    }
+
+    #[inline(always)]
+    fn try_acquire(&self) -> bool {
+        let swapped = self.locked.compare_exchange(false, true, Acquire, Relaxed);
+        swapped.is_ok()
+    }
+
+    #[inline(always)]
+    fn acquire(&self, may_sleep: bool) {
+        if !self.try_acquire() {
+            self.contend(may_sleep);
+        }
+    }
+
+    /// `may_sleep` is false for a caller that holds the parking mutex itself.
     #[cold]
-    fn contend(&self) -> Guard<'_, T> {
-        retry(|| (!self.0.is_locked()).then(|| self.0.try_lock())?)
+    fn contend(&self, may_sleep: bool) {
+        spin_until(|| {
+            #[cfg(not(quillon_loom))]
+            let may_sleep = may_sleep && self.long.is_locked();
+            if may_sleep {
+                drop(self.long.lock());
+            }
+            (!self.locked.load(Relaxed) && self.try_acquire()).then_some(())
+        });
     }
 
-    /// Waits for the lock.
-    #[cfg(quillon_loom)]
-    pub fn lock(&self) -> Guard<'_, T> {
-        self.0.lock().unwrap()
-    }
-}
-
-/// Tries until `attempt` succeeds, waiting in between as [`Lock`] does.
-#[inline(always)]
-pub fn spin_until<R>(attempt: impl Fn() -> Option<R>) -> R {
-    attempt().unwrap_or_else(|| retry(attempt))
-}
-
-#[cold]
-fn retry<R>(attempt: impl Fn() -> Option<R>) -> R {
-    let mut attempts = 0;
-    loop {
-        back_off(attempts);
-        attempts = attempts.saturating_add(1);
-        if let Some(result) = attempt() {
-            return result;
+    #[inline(always)]
+    fn guard<L>(&self, long: L) -> Guard<'_, T, L> {
+        Guard {
+            lock: self,
+            _long: long,
+            _value: PhantomData,
         }
     }
 }
 
-#[cfg(quillon_loom)]
-fn back_off(_: u32) {
-    loom::thread::yield_now();
+impl<T: Default> Default for Lock<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
 }
 
-#[cfg(not(quillon_loom))]
-fn back_off(attempt: u32) {
-    match attempt {
-        0..4 => (0..16 << attempt).for_each(|_| std::hint::spin_loop()),
-        4..8 => std::thread::yield_now(),
-        // Yielding does not let a holder of lower priority run; sleeping does.
-        _ => std::thread::sleep(std::time::Duration::from_micros(50)),
+impl<T, L> Deref for Guard<'_, T, L> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: this guard holds the lock.
+        self.lock.value.with_mut(|value| unsafe { &*value })
+    }
+}
+
+impl<T, L> DerefMut for Guard<'_, T, L> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: this guard holds the lock, and is borrowed exclusively.
+        self.lock.value.with_mut(|value| unsafe { &mut *value })
+    }
+}
+
+impl<T, L> Drop for Guard<'_, T, L> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.lock.locked.store(false, Release);
     }
 }

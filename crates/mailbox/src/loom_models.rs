@@ -15,13 +15,13 @@ struct Consumer {
 
 type Shared = Arc<Queue<u8, Consumer>>;
 
-/// Runs the consumer until it parks, or returns what it got once the queue has ended.
+/// Runs the consumer until it suspends, or returns what it got once the queue has ended.
 fn run(queue: &Shared, mut consumer: Consumer) -> Option<Vec<u8>> {
     loop {
         match queue.pop(&mut consumer.cursor) {
             Some(item) => consumer.got.push(item),
             None if consumer.cursor.has_ended() => return Some(consumer.got),
-            None => consumer = queue.park(consumer, Until::Item).err()?,
+            None => consumer = queue.suspend(consumer, Until::Item).err()?,
         }
     }
 }
@@ -60,7 +60,7 @@ fn loom_no_item_is_left_behind_a_sleeping_consumer() {
         let producer = spawn(&queue, |queue| produce(queue, &[1, 2, 3]));
         run(&queue, Consumer::default());
         producer.join().unwrap();
-        assert_eq!(queue.wake().expect("parked").got, [1, 2, 3]);
+        assert_eq!(queue.wake().expect("suspended").got, [1, 2, 3]);
     });
 }
 
@@ -87,7 +87,7 @@ fn loom_a_wake_is_never_lost() {
     loom::model(|| {
         let queue = Shared::new(Queue::new(Discipline::default()));
         let waker = spawn(&queue, |queue| queue.wake().is_some());
-        let handed_back = queue.park(Consumer::default(), Until::Woken).is_err();
+        let handed_back = queue.suspend(Consumer::default(), Until::Woken).is_err();
         assert_ne!(handed_back, waker.join().unwrap());
     });
 }
@@ -117,7 +117,7 @@ fn loom_an_evicted_item_is_not_also_consumed() {
         });
         run(&queue, Consumer::default());
         let mut all = Vec::from_iter(producer.join().unwrap());
-        all.extend(queue.wake().expect("parked").got);
+        all.extend(queue.wake().expect("suspended").got);
         assert_eq!(all, [1, 2]);
     });
 }
@@ -157,5 +157,23 @@ fn loom_closing_an_unused_queue_loses_no_item() {
         let producer = spawn(&queue, |queue| produce(queue, &[1]).0);
         let closed = queue.close_if_unused();
         assert_eq!(closed, producer.join().unwrap().is_empty());
+    });
+}
+
+/// Keeps its own queue alive, as an actor's task does.
+struct Owner(Arc<Queue<u8, Owner>>);
+
+#[test]
+#[allow(unsafe_code)]
+fn loom_a_consumer_that_owns_its_queue_can_be_freed_the_moment_that_it_is_suspended() {
+    loom::model(|| {
+        let queue = Arc::new(Queue::new(Discipline::default()));
+        let owner = Owner(queue.clone());
+        // Whichever thread comes second frees the queue. loom fails the model if it leaks.
+        let waker = thread::spawn(move || queue.wake().is_some());
+        let queue: *const Queue<_, _> = &*owner.0;
+        // SAFETY: the owner holds the queue.
+        let handed_back = unsafe { Queue::suspend_owner(queue, owner, Until::Woken) }.is_err();
+        assert_ne!(handed_back, waker.join().unwrap());
     });
 }

@@ -53,7 +53,7 @@ pub(crate) enum Kind<T> {
 pub(crate) struct Ordered<T> {
     /// One of these two holds the items.
     pub(crate) in_order: VecDeque<T>,
-    by_priority: Option<ByPriority<T>>,
+    pub(crate) by_priority: Option<ByPriority<T>>,
     bounded: bool,
     overflow: Overflow,
     pub(crate) line: Line,
@@ -122,7 +122,17 @@ impl<T> Rest<T> {
     /// Whether one more item needs no priority, no allocation and no refusal.
     #[inline(always)]
     pub(crate) fn has_bounded_room(&self) -> bool {
-        matches!(&self.kind, Kind::Ordered(it) if it.in_order.len() != it.in_order.capacity() && it.in_order.len() + self.beside < self.limit)
+        let Kind::Ordered(ordered) = &self.kind else {
+            return false;
+        };
+        let items = &ordered.in_order;
+        items.len() != items.capacity() && items.len() + self.beside < self.limit
+    }
+
+    /// Whether it is full, as far as that shows without counting a priority queue.
+    #[inline(always)]
+    pub(crate) fn is_plainly_full(&self) -> bool {
+        matches!(&self.kind, Kind::Ordered(it) if it.bounded && it.in_order.len() + self.beside >= self.limit)
     }
 
     pub(crate) fn is_bounded(&self) -> bool {
@@ -252,7 +262,7 @@ impl<T> Rest<T> {
         let trim = |buffer: &mut VecDeque<T>| buffer.shrink_to(keep(buffer.capacity()));
         self.incoming.shrink_to(keep(self.incoming.capacity()));
         match &mut self.kind {
-            Kind::Batched(batch) => trim(&mut batch.lock()),
+            Kind::Batched(batch) => trim(&mut batch.lock_long()),
             Kind::Ordered(ordered) => trim(&mut ordered.in_order),
         }
         self.usage.trimming = needed > SLOTS_KEPT / 2;

@@ -223,7 +223,7 @@ impl SystemBuilder {
             store = Some(database.get().await?.dead_letters(table, id).await?);
         }
         let queue = Wiring::open(settings.dead_letters, registry, store).await?;
-        let system = ActorSystem::start_with(self.name, settings.system, queue.sink())?;
+        let system = quillon_core::spi::start(self.name, settings.system, queue.sink())?;
         let guard = queue.guard();
         queue.attach(&system)?;
 
@@ -252,7 +252,7 @@ impl SystemBuilder {
         }
         #[cfg(feature = "admin")]
         admin.attach(&system)?;
-        Ok(system.guarded_by(guard))
+        Ok(quillon_core::spi::guarded_by(system, guard))
     }
 }
 

@@ -39,6 +39,7 @@
 //! | `kafka` | no | Kafka consumers and the outbox relay |
 //! | `cluster` | no | remote refs, singletons and sharding across nodes; turns on `postgres` |
 //! | `bincode` | no | [`Codec::Bincode`] |
+//! | `opentelemetry` | no | traces that go on through actors, with `tracing-opentelemetry` |
 //! | `testkit` | no | probes, virtual time and leak checks, as `quillon::testkit` |
 
 mod builder;
@@ -60,12 +61,13 @@ pub use quillon_core::{
     Actor, ActorError, ActorFailed, ActorPath, ActorRef, ActorResult, ActorStatus, ActorSystem,
     AnyRef, Ask, AskError, AskFailure, Backoff, Codec, Context, CoordinatedShutdown, DeadLetter,
     Deployment, Diagnostics, Directive, Durable, DurableError, DurableType, Encoded, Entities,
-    EventStream, FailureCause, Histogram, Lease, Listener, Mailbox, Missed, Overflow, PathError,
-    Payload, PhaseOptions, Reason, Recipient, Registry, ReplayInfo, Reply, Retry, Router, Routing,
-    Scheduled, Scheduler, Selection, SendError, SendFailure, ShutdownError, ShutdownOptions,
-    ShutdownReason, ShutdownReport, SpawnError, SpawnOptions, Stats, Strategy, Subscription,
-    Supervision, SystemError, SystemOptions, SystemSettings, TaskContext, TaskFailure, TaskResult,
-    TerminateError, Terminated, TimerKey, Timers, Value, phase,
+    EventStream, FailureCause, Histogram, Lease, Listener, Mailbox, Missed, NameActors, Overflow,
+    PathError, Payload, PhaseOptions, Reason, Recipient, Registry, ReplayInfo, Reply, Retry,
+    Router, Routing, Scheduled, Scheduler, Selection, SendError, SendFailure, ShutdownError,
+    ShutdownOptions, ShutdownReason, ShutdownReport, SpawnError, SpawnOptions, Stats, Strategy,
+    Subscription, Supervision, SystemError, SystemOptions, SystemSettings, TaskContext,
+    TaskFailure, TaskResult, TerminateError, Terminated, TimerKey, Timers, Value, current_actor,
+    current_trace_id, name_actors, phase,
 };
 pub use settings::Settings;
 pub use uuid::Uuid;

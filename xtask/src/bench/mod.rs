@@ -26,6 +26,10 @@ pub(crate) struct Options {
     /// Also write the results to this file.
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// How the program is set up: with no `tracing` subscriber, with one, with the sender inside a
+    /// span, and with `tracing-opentelemetry` too.
+    #[arg(long, default_value = "logged", value_parser = ["bare", "logged", "traced", "sampled-out", "sampled"])]
+    setting: String,
     /// Worker threads.
     #[arg(long, default_value = "2")]
     workers: NonZeroUsize,
@@ -48,7 +52,12 @@ struct Workload<'a> {
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    process::run(&mut cargo("build --release -p quillon-benches"))?;
+    let features = match options.setting.as_str() {
+        "bare" | "logged" => "",
+        "traced" => "peer-tracing",
+        _ => "peer-tracing,opentelemetry",
+    };
+    process::run(cargo("build --release -p quillon-benches --features").arg(features))?;
     let program = process::target_dir()?.join(format!("release/quillon-benches{EXE_SUFFIX}"));
     let list = output(&mut Command::new(&program))?;
 
@@ -120,6 +129,7 @@ fn measure(program: &Path, workload: &Workload, options: &Options) -> Result<Vec
                 LONGEST_RUN,
                 Command::new(program)
                     .args([workload.name, arms[index]])
+                    .args(["--setting", &options.setting])
                     .arg(format!("--workers={}", options.workers))
                     .args(options.quick.then_some("--quick")),
             )?;

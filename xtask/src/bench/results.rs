@@ -29,7 +29,9 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn best_peer(&self) -> Option<&'a Measurement> {
-        let peers = self.arms.iter().filter(|m| PEERS.contains(&m.arm.as_str()));
+        // `actix-1-arbiter` is actix too, but `actix-tell` does other work than its row.
+        let is_peer = |arm: &str| PEERS.contains(&arm.trim_end_matches("-1-arbiter"));
+        let peers = self.arms.iter().filter(|m| is_peer(&m.arm));
         peers.min_by(|a, b| a.value.total_cmp(&b.value)).copied()
     }
 

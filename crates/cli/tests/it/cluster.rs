@@ -22,7 +22,7 @@ fn members_and_shards_are_shown() {
     let [Ok(nats), Ok(postgres)] = urls else {
         return eprintln!("skipped: it needs NATS and PostgreSQL; run `cargo xtask test`");
     };
-    let table = format!("test_{}", DeadLetter::next_id().simple());
+    let table = format!("test_{}", quillon::Uuid::now_v7().simple());
     let site = Site::with(&format!(
         "cluster {{ url = {nats:?}, node-name = alpha }}, journal {{ url = {postgres:?}, table = {table} }}, dead-letters.store = memory"
     ));

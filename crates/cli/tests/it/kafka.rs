@@ -36,7 +36,7 @@ impl Handler for Picky {
 
 #[test]
 fn a_replay_reaches_the_failed_handler_alone_or_all_in_one_message() {
-    let table = format!("test_{}", DeadLetter::next_id().simple());
+    let table = format!("test_{}", quillon::Uuid::now_v7().simple());
     let postgres = std::env::var("QUILLON_TEST_POSTGRES_URL").map(|url| {
         format!("journal {{ url = {url:?}, table = {table} }}, dead-letters.table = {table}")
     });

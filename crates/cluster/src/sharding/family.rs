@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use quillon_core::remote::{Mail, Region};
+use quillon_core::spi::{Mail, Region};
 use quillon_core::{DurableType, Reason};
 use quillon_persistence::store::{Member, Roster};
 use tokio::sync::Notify;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use quillon_core::Lease;
-use quillon_core::remote::{Admission, Tenure};
+use quillon_core::spi::{LeasedActors, OpenLease};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::family::Family;
@@ -39,7 +39,7 @@ impl LocalShard {
             state.hosting = Hosting::No;
             return;
         };
-        let pass = Tenure::begin(lease.clone());
+        let pass = LeasedActors::begin(lease.clone());
         let held = HeldLease {
             epoch: lease.epoch,
             open: Some(pass.clone()),
@@ -75,7 +75,7 @@ impl LocalShard {
     /// Waits until the shard closes or its lease runs out, and then ends its entities. They may
     /// drain their mailboxes until the cutoff; then their handlers are cancelled; and one heartbeat
     /// later their tasks are dropped.
-    async fn host(self, entities: Arc<Tenure>, passes: Weak<Admission>) {
+    async fn host(self, entities: Arc<LeasedActors>, passes: Weak<OpenLease>) {
         self.wait(|it| it.open.as_ref().map(|_| it.until)).await;
         self.with_lease(|held| held.open = None);
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use parking_lot::MutexGuard;
-use quillon_core::remote::{Congestion, Mail, Pass, Placement, Region, congestion_at};
+use quillon_core::spi::{Congestion, Mail, Pass, Placement, Region, congestion_at};
 use tokio::time::Instant;
 
 use super::family::Family;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use compact_str::CompactString;
 use parking_lot::Mutex;
-use quillon_core::remote::{Admission, Mail, Pass};
+use quillon_core::spi::{Mail, OpenLease, Pass};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -60,7 +60,7 @@ pub(super) struct HeldLease {
     /// `None` once the shard takes no more mail.
     pub(super) open: Option<Pass>,
     /// Alive for as long as anybody may still be posting.
-    pub(super) passes: Weak<Admission>,
+    pub(super) passes: Weak<OpenLease>,
     /// When the lease can no longer be counted on. Once that has passed, it is never extended.
     pub(super) until: Instant,
     /// Once the shard has closed, when its entities must have stopped.

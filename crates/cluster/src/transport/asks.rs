@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
-use quillon_core::remote::Asker;
+use quillon_core::spi::Asker;
 use quillon_core::{AskFailure, Reason};
 
 /// Who waits for each `Reply` in one item, numbered from `first`.

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
 use parking_lot::Mutex;
-use quillon_core::remote::{Congestion, congestion_at};
+use quillon_core::spi::{Congestion, congestion_at};
 use quillon_core::{ActorPath, AnyRef};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};

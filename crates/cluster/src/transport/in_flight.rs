@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use quillon_core::remote::Mail;
+use quillon_core::spi::Mail;
 use quillon_core::{ActorPath, ActorSystem, DurableError, Reason};
 
 use super::asks::{self, Asks, PendingAsks};

@@ -1,6 +1,6 @@
 //! Taking in a frame. A message is acknowledged once it is in a mailbox, or a dead letter here.
 
-use quillon_core::remote::{self, Arrival, Locator, Mail, Written};
+use quillon_core::spi::{self, Headers, Locator, Mail, Written};
 use quillon_core::{ActorPath, AnyRef, DurableType, Encoded, Reason, ReplayInfo};
 
 use super::outbound::route_answers;
@@ -72,7 +72,7 @@ fn take<'a>(
                 route_answers(link, asker.answer(system, body.codec, body.bytes), &body);
             }
             (Some(asker), Err(failure)) => asker.fail(failure.into()),
-            (None, Ok(_)) => remote::count_late_reply(system),
+            (None, Ok(_)) => spi::count_late_reply(system),
             (None, Err(_)) => {}
         },
         Item::Watch(actor) => peer.refs.on_watch(actor),
@@ -111,7 +111,7 @@ fn deliver<'a>(
                 *recipient = Locator::here(system, path, serial).map(|found| (actor, found));
             }
             if let Some((_, actor)) = recipient {
-                decoder.decode(peer, message)?.post(actor);
+                decoder.decode(peer, message)?.deliver(actor);
                 if message.has_waited {
                     peer.backpressure.report_while_full(actor);
                 }
@@ -151,8 +151,12 @@ impl<'a> Decoder<'a> {
         });
         let replay = message.replay;
         let replay = replay.map(|(id, count, claim)| ReplayInfo { id, count, claim });
-        let arrival = Arrival { sender, replay };
-        let mail = Mail::arrived(value, kind.type_name(), arrival, &answerers);
+        let headers = Headers {
+            sender,
+            replay,
+            ..Headers::default()
+        };
+        let mail = Mail::new(value, kind.type_name(), headers).answered_by(&answerers);
         route_answers(&peer.link, answerers, &message.body);
         Ok(mail.waited(message.has_waited))
     }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use quillon_core::remote::{Answerer, Mail, Written};
+use quillon_core::spi::{Answerer, Mail, Written};
 use quillon_core::{ActorPath, AskFailure, DurableError, DurableType};
 
 use super::asks::Asks;
@@ -33,7 +33,10 @@ pub(super) fn send(link: &Link, kind: &DurableType, to: Destination, mail: Mail)
         kind: name,
         version: kind.version(),
         sender: mail.sender().map(ActorPath::as_str),
-        replay: mail.replay().map(|it| (it.id, it.count, it.claim)),
+        replay: mail
+            .headers()
+            .and_then(|it| it.replay)
+            .map(|it| (it.id, it.count, it.claim)),
         has_waited: mail.has_waited(),
         body: body(&written, &asks),
     });

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 use parking_lot::{Mutex, RwLock};
-use quillon_core::remote::{Congestion, Mail};
+use quillon_core::spi::{Congestion, Mail};
 use quillon_core::{ActorPath, DurableType};
 use tokio::time::Instant;
 use uuid::Uuid;

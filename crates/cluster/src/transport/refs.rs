@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
-use quillon_core::remote::{self, Congestion, Locator, Mail, Relay};
+use quillon_core::spi::{self, Congestion, Forwarder, Locator, Mail};
 use quillon_core::{AnyRef, DurableType};
 use tokio::task::AbortHandle;
 
@@ -38,10 +38,10 @@ struct Remote {
     entity: Option<AnyRef>,
 }
 
-impl Relay for Remote {
+impl Forwarder for Remote {
     fn send(&self, mail: Mail) {
         if let Some(entity) = &self.entity {
-            return mail.post(entity);
+            return mail.deliver(entity);
         }
         let to = Destination::Actor(self.locator.path.clone(), actor_of(&self.locator).serial);
         outbound::send(&self.backpressure.link, &self.kind, to, mail);
@@ -49,7 +49,7 @@ impl Relay for Remote {
 
     fn congestion(&self) -> Option<Congestion> {
         match &self.entity {
-            Some(entity) => remote::congestion_at(entity),
+            Some(entity) => spi::congestion_at(entity),
             None => self.backpressure.congestion(|| self.locator.path.clone()),
         }
     }
@@ -70,7 +70,7 @@ type Refs = Vec<(AnyRef, bool)>;
 
 fn terminate(refs: impl IntoIterator<Item = Refs>, failed: bool) {
     for (actor, is_entity) in refs.into_iter().flatten() {
-        remote::end(&actor, failed, is_entity);
+        spi::end_remote_ref(&actor, failed, is_entity);
     }
 }
 
@@ -107,7 +107,7 @@ impl RemoteRefs {
             kind: *kind,
             entity,
         };
-        let remote = kind.stand_in(system, &locator.path, Arc::new(remote));
+        let remote = spi::remote_ref(system, &locator.path, kind, Arc::new(remote));
         known.push((remote.clone(), is_entity));
         drop(refs);
         if !self.link.signal(&Item::Watch(actor)) {

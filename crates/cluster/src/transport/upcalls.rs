@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use quillon_core::remote::{Mail, Pass, Region};
+use quillon_core::spi::{Mail, Pass, Region};
 
 use super::wire::Refusal;
 

@@ -1,6 +1,7 @@
 //! The bytes between nodes. One NATS message is one frame: a version, a header, and numbered items.
 
-use quillon_core::{AskFailure, Codec, Reason, clean_error_text};
+use quillon_core::spi::clean_error_text;
+use quillon_core::{AskFailure, Codec, Reason};
 use serde::{Deserialize, Serialize, Serializer};
 use uuid::Uuid;
 

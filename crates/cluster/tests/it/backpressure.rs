@@ -93,7 +93,7 @@ async fn a_send_waits_for_a_slow_actor_on_another_node() {
         // It holds up no other actor's mail.
         in_time(quick.send(Command::Note(7))).await.unwrap();
         assert_eq!(quick.ask(Command::Notes).await.unwrap(), [7]);
-        until(async || slow.erase().try_reserve().is_err()).await;
+        until(async || quillon_core::spi::try_reserve(&slow.erase()).is_err()).await;
         let refusal = slow.try_tell(Command::Note(0)).unwrap_err();
         assert_eq!(refusal.failure(), SendFailure::Full);
 

@@ -26,7 +26,7 @@ pub(crate) fn server(variable: &str) -> Option<String> {
 }
 
 pub(crate) fn unique(prefix: &str) -> String {
-    format!("{prefix}_{}", DeadLetter::next_id().simple())
+    format!("{prefix}_{}", quillon_core::spi::next_letter_id().simple())
 }
 
 /// Fails the test if `future` takes longer than [`PATIENCE`].
@@ -115,7 +115,7 @@ impl Site {
 /// A member that has no process.
 pub(crate) fn stranger(name: &str) -> Member {
     Member {
-        id: DeadLetter::next_id(),
+        id: quillon_core::spi::next_letter_id(),
         name: name.into(),
         hosts: vec![],
         leaving: false,

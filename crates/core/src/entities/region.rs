@@ -1,33 +1,36 @@
 //! The part of a family of entities that starts them, on whichever node they belong.
 
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 use std::sync::{Arc, OnceLock, Weak};
 
 use compact_str::CompactString;
 use percent_encoding::percent_decode_str;
 
-use crate::cell::Family;
-use crate::remote::{Congestion, Mail, Pass, Placement, Relay, congestion_at};
-use crate::{ActorPath, ActorSystem, AnyRef, Reason};
+use super::placement::{Pass, Placement};
+use crate::api::ActorSystem;
+use crate::message::Reason;
+use crate::path::ActorPath;
+use crate::refs::{AnyRef, congestion_at};
+use crate::tree::{CellRef, Children, Congestion, Forwarder, Mail, OnDemand, System};
 
 pub(super) const PREFIX: &str = "entity-";
 /// The name of a singleton's instance, whose id is empty.
 pub(super) const SINGLETON: &str = "singleton";
 
-type Locate = dyn Fn(&Arc<Family>, &str, Option<&Pass>) -> Option<AnyRef> + Send + Sync;
-type StandIn = fn(&ActorSystem, &ActorPath, Arc<dyn Relay>) -> AnyRef;
+type Locate = dyn Fn(&Arc<Children>, &str, Option<&Pass>) -> Option<CellRef> + Send + Sync;
+type Forwarding = fn(&System, &ActorPath, Arc<dyn Forwarder>) -> CellRef;
 
 /// A family's entities on this node. It keeps neither them nor their parent alive.
 #[derive(Clone)]
 pub struct Region {
     pub(super) system: ActorSystem,
     pub(super) path: ActorPath,
-    pub(super) family: Weak<Family>,
+    pub(super) children: Weak<Children>,
     pub(super) is_singleton: bool,
     pub(super) message: TypeId,
     /// Finds or starts the entity with this id.
     pub(super) locate: Arc<Locate>,
-    pub(super) stand_in: StandIn,
+    pub(super) forwarding: Forwarding,
 }
 
 impl Region {
@@ -48,8 +51,8 @@ impl Region {
 
     /// Whether the parent has been told to stop.
     pub fn is_stopped(&self) -> bool {
-        let parent = self.family.upgrade().and_then(|family| family.owner());
-        parent.is_none_or(|parent| parent.0.is_closed())
+        let parent = self.children.upgrade().and_then(|it| it.parent());
+        parent.is_none_or(|parent| parent.is_closed())
     }
 
     /// The path of the entity with this id.
@@ -59,7 +62,7 @@ impl Region {
 
     /// The entity with this id, which is started on this node if it is not running.
     pub fn start(&self, id: &str, pass: &Pass) -> Option<AnyRef> {
-        self.find_or_start(id, Some(pass))
+        self.find_or_start(id, Some(pass)).map(AnyRef)
     }
 
     /// Tells that entity.
@@ -69,13 +72,13 @@ impl Region {
 
     fn deliver_with(&self, id: &str, pass: Option<&Pass>, mail: Mail) {
         match self.find_or_start(id, pass) {
-            Some(entity) => mail.post(&entity),
+            Some(entity) => mail.deliver(&AnyRef(entity)),
             None => mail.lose(&self.system, &self.path_of(id), Reason::Stopped),
         }
     }
 
-    pub(super) fn find_or_start(&self, id: &str, pass: Option<&Pass>) -> Option<AnyRef> {
-        (self.locate)(&self.family.upgrade()?, id, pass)
+    pub(super) fn find_or_start(&self, id: &str, pass: Option<&Pass>) -> Option<CellRef> {
+        (self.locate)(&self.children.upgrade()?, id, pass)
     }
 
     fn name_of(&self, id: &str) -> String {
@@ -116,38 +119,43 @@ pub(crate) struct Placed {
 }
 
 impl Placed {
+    /// That of the family whose parent has these children.
+    pub(crate) fn of(children: &Children) -> Option<&Self> {
+        (&**children.on_demand.get()? as &dyn Any).downcast_ref()
+    }
+
     pub(crate) fn is_singleton(&self) -> bool {
         self.region.is_singleton
     }
 
-    /// The child of this name, or its stand-in.
-    pub(crate) fn start(&self, name: &str) -> Option<AnyRef> {
+    /// In a cluster, a cell that follows the entity with this id from node to node.
+    pub(super) fn remote_ref(&self, id: &str) -> Option<CellRef> {
+        let (region, follower) = (&self.region, Follower(self.placement.clone()?, id.into()));
+        Some((region.forwarding)(
+            &region.system.0,
+            &region.path_of(id),
+            Arc::new(follower),
+        ))
+    }
+}
+
+impl OnDemand for Placed {
+    fn start(&self, name: &str) -> Option<CellRef> {
         let id = self.region.id_of(name)?;
         match self.placement.as_ref().map(|it| it.admit(&id)) {
-            Some(None) => self.stand_in_for(&id),
+            Some(None) => self.remote_ref(&id),
             pass => self.region.find_or_start(&id, pass.flatten().as_ref()),
         }
     }
 
-    /// In a cluster, a ref that follows the child of this name from node to node.
-    pub(crate) fn stand_in(&self, name: &str) -> Option<AnyRef> {
-        self.stand_in_for(&self.region.id_of(name)?)
-    }
-
-    pub(super) fn stand_in_for(&self, id: &str) -> Option<AnyRef> {
-        let region = &self.region;
-        let relay = Arc::new(Follower(self.placement.clone()?, id.into()));
-        Some((region.stand_in)(
-            &region.system,
-            &region.path_of(id),
-            relay,
-        ))
+    fn follow(&self, name: &str) -> Option<CellRef> {
+        self.remote_ref(&self.region.id_of(name)?)
     }
 }
 
 struct Follower(Arc<dyn Placement>, CompactString);
 
-impl Relay for Follower {
+impl Forwarder for Follower {
     fn send(&self, mail: Mail) {
         self.0.send(&self.1, mail);
     }
@@ -162,7 +170,7 @@ impl Relay for Follower {
 #[derive(Default)]
 pub(super) struct Bypass(pub(super) OnceLock<Arc<Placed>>);
 
-impl Relay for Bypass {
+impl Forwarder for Bypass {
     fn send(&self, mail: Mail) {
         let Placed { region, placement } = &**self.0.wait();
         match placement {

@@ -3,17 +3,36 @@
 use std::any::TypeId;
 use std::convert::Infallible;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use compact_str::CompactString;
 
-use super::region::{Bypass, PREFIX, SINGLETON, name_of};
-use super::{Entities, Placed, Region, Running};
-use crate::cell::{Family, signal};
-use crate::remote::{Pass, Tenure, stand_in};
-use crate::spawn::{Name, Plain, enrol};
-use crate::{Actor, ActorRef, ActorResult, ActorSystem, Context, SpawnError, SpawnOptions};
+use super::family::{Entities, Running};
+use super::placement::{LeasedActors, Pass, Placement};
+use super::region::{Bypass, PREFIX, Placed, Region, SINGLETON, name_of};
+use crate::actor::{Name, Plain, SpawnError, check_options, register, task};
+use crate::api::{Actor, ActorSystem, Context};
+use crate::error::ActorResult;
+use crate::options::SpawnOptions;
+use crate::refs::{ActorRef, AnyRef};
+use crate::tree::{Cell, CellRef, Children, signal};
+
+/// A cluster, as a family of entities sees it.
+pub trait Sharding: Send + Sync + 'static {
+    /// Whether messages of this type can go to another node.
+    fn carries(&self, message: TypeId) -> bool;
+
+    /// Takes charge of where a family's entities run.
+    fn spread(self: Arc<Self>, region: Region) -> Arc<dyn Placement>;
+}
+
+/// Weak, since a node holds its system.
+struct ShardedBy(Weak<dyn Sharding>);
+
+pub(crate) fn shard_with(system: &ActorSystem, sharding: Weak<dyn Sharding>) {
+    system.set_extension(ShardedBy(sharding));
+}
 
 const UNREGISTERED: &str = "in a cluster its messages must be able to travel: make their type `Durable` \
     and `.register` it on the builder, or spawn with `SpawnOptions::node_local()`";
@@ -23,15 +42,15 @@ struct Listed<M: Send + 'static> {
     running: Running<M>,
     id: CompactString,
     actor: ActorRef<M>,
-    tenure: Option<Arc<Tenure>>,
+    lease: Option<Arc<LeasedActors>>,
 }
 
 impl<M: Send + 'static> Drop for Listed<M> {
     fn drop(&mut self) {
         self.running
             .remove_if(&self.id, |_, listed| *listed == self.actor);
-        if let Some(tenure) = &self.tenure {
-            tenure.actors.lock().remove(&self.actor.erase());
+        if let Some(lease) = &self.lease {
+            lease.actors.lock().remove(&self.actor.erase().0);
         }
     }
 }
@@ -132,81 +151,91 @@ impl ActorSystem {
         factory: impl Fn(&str) -> A + Send + Sync + 'static,
         new_parent: fn() -> P,
     ) -> Result<(ActorRef<P::Message>, Entities<A::Message>), SpawnError> {
+        let (top_level, message) = (self.spawn_into()?, TypeId::of::<A::Message>());
         let child = if is_singleton { SINGLETON } else { PREFIX };
-        crate::spawn::check_entity::<A>(self, name, child, &options)?;
-        let message = TypeId::of::<A::Message>();
-        let remoting = self.remoting().filter(|_| !options.node_local);
-        if remoting.as_ref().is_some_and(|it| !it.carries(message)) {
+        check_options::<A>(
+            &Children::below(top_level.clone(), name),
+            child,
+            options.clone(),
+        )?;
+        let sharding = self
+            .extension::<ShardedBy>()
+            .filter(|_| !options.node_local);
+        let sharding = sharding.and_then(|it| it.0.upgrade());
+        if sharding.as_ref().is_some_and(|it| !it.carries(message)) {
             return Err(SpawnError::InvalidOptions {
-                path: self.family()?.path.child(name),
+                path: top_level.parent_path().child(name),
                 problem: UNREGISTERED,
             });
         }
         let bypass = is_singleton.then(Arc::<Bypass>::default);
-        let relayed = bypass.clone().map(|bypass| SpawnOptions {
-            relay: Some(bypass),
-            ..SpawnOptions::new()
-        });
-        let ctx = enrol::<P>(self.family()?, Name::Given(name), relayed)?;
-        let parent = ctx.myself();
-        let family = parent.erase().family().clone();
+        let name = bypass
+            .clone()
+            .map_or(Name::Given(name), |bypass| Name::Proxy(name, bypass));
+        let state = register::<P>(top_level, name, None)?;
+        let parent = ActorRef(state.cell.clone());
+        let children = state.myself().children().clone();
 
         // The parent's task owns the factory, so that a handle which lingers does not keep it.
         let owned = Arc::new(factory);
         let (factory, running) = (Arc::downgrade(&owned), Running::<A::Message>::default());
         let index = running.clone();
-        let locate = move |family: &Arc<Family>, id: &str, pass: Option<&Pass>| {
-            let listed = index.get(id).map(|it| it.erase());
-            if let Some(entity) = listed.filter(|it| !it.node().has(signal::RETIRED)) {
-                return Some(entity);
+        let locate = move |siblings: &Arc<Children>, id: &str, pass: Option<&Pass>| {
+            let listed = index.get(id).map(|it| it.0.clone());
+            if let Some(entity) = listed.filter(|it| !it.base.has(signal::RETIRED)) {
+                return Some(entity as CellRef);
             }
             let (name, factory) = (name_of(id, is_singleton), factory.upgrade()?);
-            let ctx = loop {
-                match enrol::<A>(family.clone(), Name::Entity(&name), Some(options.clone())) {
-                    Ok(ctx) => break ctx,
-                    Err(SpawnError::NameTaken(_)) => match family.get(&name) {
+            let state = loop {
+                match register::<A>(
+                    siblings.clone(),
+                    Name::OnDemand(&name),
+                    Some(options.clone()),
+                ) {
+                    Ok(state) => break state,
+                    Err(SpawnError::NameTaken(_)) => match siblings.get(&name) {
                         Some(winner) => return Some(winner),
                         None => continue,
                     },
                     Err(_) => return None,
                 }
             };
-            let (actor, tenure) = (ctx.myself(), pass.map(|pass| Arc::clone(pass.as_ref())));
-            if let Some(tenure) = &tenure {
-                actor.0.node.links().tenure.get_or_init(|| tenure.clone());
-                tenure.actors.lock().insert(actor.erase());
+            let (cell, lease) = (state.cell.clone(), pass.map(|pass| pass.0.clone()));
+            if let Some(lease) = &lease {
+                cell.base.rare().extension.get_or_init(|| lease.clone());
+                lease.actors.lock().insert(cell.clone());
             }
-            index.insert(id.into(), actor.clone());
+            index.insert(id.into(), ActorRef(cell.clone()));
             let listed = Listed {
                 running: index.clone(),
                 id: id.into(),
-                actor: actor.clone(),
-                tenure,
+                actor: ActorRef(cell.clone()),
+                lease,
             };
             let factory = Plain(move || {
                 let listed = &listed;
                 factory(&listed.id)
             });
-            actor.0.node.schedule(crate::life::task(factory, ctx));
-            Some(actor.erase())
+            cell.base.start(task(factory, state));
+            Some(cell)
         };
         let region = Region {
             system: self.clone(),
             path: parent.path().clone(),
-            family: Arc::downgrade(&family),
+            children: Arc::downgrade(&children),
             is_singleton,
             message,
             locate: Arc::new(locate),
-            stand_in: |system, path, relay| stand_in::<A::Message>(system, path, relay).erase(),
+            forwarding: |system, path, to| Cell::<A::Message>::forwarding(system, path, to),
         };
-        let placement = remoting.map(|it| it.spread(region.clone()));
+        let placement = sharding.map(|it| it.spread(region.clone()));
         let placed = Arc::new(Placed { region, placement });
-        family.region.get_or_init(|| placed.clone());
+        children.on_demand.get_or_init(|| placed.clone());
         if let Some(bypass) = bypass {
             bypass.0.get_or_init(|| placed.clone());
         }
         let entities = Entities {
-            parent: parent.erase(),
+            parent: AnyRef(state.myself()),
             running,
             placed,
         };
@@ -215,7 +244,7 @@ impl ActorSystem {
             let _factory = &owned;
             new_parent()
         });
-        parent.0.node.schedule(crate::life::task(factory, ctx));
+        parent.0.base.start(task(factory, state));
         Ok((parent, entities))
     }
 }

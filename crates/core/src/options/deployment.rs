@@ -151,21 +151,23 @@ impl Deployments {
             })
     }
 
-    /// `chosen`, completed from every deployment that matches the child `name` of `parent`.
-    pub(crate) fn complete(
+    /// `chosen`, completed from every deployment that matches a path, whose segments come last first.
+    pub(crate) fn complete<'a>(
         &self,
         chosen: Deployment,
-        parent: &ActorPath,
-        name: &str,
+        system: &str,
+        segments: impl Iterator<Item = &'a str> + Clone,
     ) -> Deployment {
         let matches = |pattern: &str| {
-            let (system, local) = split(pattern.strip_suffix('/').unwrap_or(pattern));
-            let mut wanted = local.split('/');
-            let mut segments = parent.local().split('/').chain([name]);
-            system.is_none_or(|system| parent.system() == Some(system))
-                && segments
-                    .all(|segment| wanted.next().is_some_and(|it| segment_matches(it, segment)))
-                && wanted.next().is_none()
+            let (wanted_system, local) = split(pattern.strip_suffix('/').unwrap_or(pattern));
+            let (mut wanted, mut segments) = (local[1..].rsplit('/'), segments.clone());
+            wanted_system.is_none_or(|it| it == system)
+                && wanted.all(|wanted| {
+                    segments
+                        .next()
+                        .is_some_and(|it| segment_matches(wanted, it))
+                })
+                && segments.next().is_none()
         };
         let matching = self.0.iter().filter(|(pattern, _)| matches(pattern));
         matching.fold(chosen, |chosen, (_, deployment)| {

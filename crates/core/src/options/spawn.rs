@@ -1,10 +1,7 @@
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Deployment, PriorityFn};
-use crate::remote::Relay;
-use crate::{Mailbox, Retry, Supervision};
+use super::{Deployment, Mailbox, PriorityFn, Retry, Supervision};
 
 /// How one actor, whose messages are `M`, is to run.
 ///
@@ -21,8 +18,6 @@ pub struct SpawnOptions<M> {
     pub(crate) priority: Option<PriorityFn<M>>,
     pub(crate) copy: Option<fn(&M) -> M>,
     pub(crate) node_local: bool,
-    /// Takes the mail instead of a mailbox.
-    pub(crate) relay: Option<Arc<dyn Relay>>,
 }
 
 impl<M> SpawnOptions<M> {
@@ -33,7 +28,6 @@ impl<M> SpawnOptions<M> {
             priority: None,
             copy: None,
             node_local: false,
-            relay: None,
         }
     }
 
@@ -113,7 +107,6 @@ impl<M> Clone for SpawnOptions<M> {
         Self {
             deployment: self.deployment.clone(),
             priority: self.priority.clone(),
-            relay: self.relay.clone(),
             copy: self.copy,
             node_local: self.node_local,
         }

@@ -3,13 +3,11 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use quillon_mailbox::{Refusal, Room};
+use quillon_mailbox::Refusal;
 
-use super::{AnyRef, Recipient, SendError, SendFailure};
-use crate::ask::{Address, Ask, LastAsk};
-use crate::cell::{AnyCell, Cell, signal};
-use crate::envelope::Envelope;
-use crate::{ActorPath, Reply};
+use super::{Addressee, AnyRef, Ask, Permit, Recipient, Reply, SendError, SendFailure};
+use crate::path::ActorPath;
+use crate::tree::{AnyCell, Cell, CellRef, Envelope, Refused, WhenFull, current, signal};
 
 /// A handle to one actor that takes messages of type `M`.
 ///
@@ -36,22 +34,19 @@ impl<M: Send + 'static> ActorRef<M> {
     /// by the mailbox's overflow policy and counted.
     #[inline]
     pub fn tell(&self, message: M) {
-        match self.0.vacancy() {
-            Ok(vacancy) => self.0.fill_signed(vacancy, message),
-            Err(refusal) => self.0.post_new(message, refusal),
-        }
+        let deliver = |envelope| self.0.deliver(envelope, WhenFull::Overflow);
+        self.0
+            .send_new(message, self.0.trace_of_send().into(), deliver);
     }
 
     /// Sends if there is room now, and otherwise hands the message back. It sheds nothing,
     /// whatever the overflow policy.
     #[inline]
     pub fn try_tell(&self, message: M) -> Result<(), SendError<M>> {
-        if let Ok(vacancy) = self.0.vacancy() {
-            self.0.fill_signed(vacancy, message);
-            return Ok(());
+        match self.offer(message) {
+            None => Ok(()),
+            Some((refusal, envelope)) => Err(self.refused(envelope, refusal.into())),
         }
-        let sent = self.0.offer_gently(Envelope::new(message));
-        sent.map_err(|(refusal, envelope)| self.refused(envelope, refusal.into()))
     }
 
     /// Waits its turn for room, then sends. The message comes back if the actor stops, or, inside
@@ -59,28 +54,28 @@ impl<M: Send + 'static> ActorRef<M> {
     ///
     /// Cancel safe: if the future is dropped, the message was not sent.
     pub async fn send(&self, message: M) -> Result<(), SendError<M>> {
-        if let Ok(vacancy) = self.0.vacancy() {
-            self.0.fill_signed(vacancy, message);
-            return Ok(());
-        }
-        self.send_when_there_is_room(Envelope::new(message)).await
-    }
-
-    async fn send_when_there_is_room(&self, envelope: Envelope<M>) -> Result<(), SendError<M>> {
-        let envelope = match self.0.offer_gently(envelope) {
-            Ok(()) => return Ok(()),
-            Err((Refusal::Full, envelope)) => envelope,
-            Err((Refusal::Closed, envelope)) => {
+        let envelope = match self.offer(message) {
+            None => return Ok(()),
+            Some((Refusal::Full, envelope)) => envelope,
+            Some((Refusal::Closed, envelope)) => {
                 return Err(self.refused(envelope, SendFailure::Stopped));
             }
         };
-        match super::permit::wait_for_room(&*self.0).await {
-            Ok(()) => {
-                let sent = self.0.offer(envelope, Room::Reserved);
-                sent.map_err(|(refusal, envelope)| self.refused(envelope, refusal.into()))
-            }
-            Err(failure) => Err(self.refused(envelope, failure)),
-        }
+        let (envelope, failure) = match Permit::reserve(self.0.clone()).await {
+            Ok(permit) => match permit.send(envelope) {
+                Ok(()) => return Ok(()),
+                Err(envelope) => (envelope, SendFailure::Stopped),
+            },
+            Err(failure) => (envelope, failure),
+        };
+        Err(self.refused(envelope, failure))
+    }
+
+    #[inline(always)]
+    fn offer(&self, message: M) -> Option<Refused<M>> {
+        let send = |envelope| self.0.send(envelope, WhenFull::Refuse).err();
+        self.0
+            .send_new(message, self.0.trace_of_send().into(), send)
     }
 
     #[cold]
@@ -92,10 +87,19 @@ impl<M: Send + 'static> ActorRef<M> {
     /// of the answer.
     #[inline]
     pub fn ask<T: Send + 'static>(&self, make: impl FnOnce(Reply<T>) -> M) -> Ask<T> {
-        let target = LastAsk::target(self).unwrap_or_else(|| self.erase());
-        Ask::send(Address::Actor(target), make, |message, meta| {
-            self.0.post(Envelope { message, meta })
-        })
+        let spare = current::worker(|worker| worker.local.spare_target.take()).flatten();
+        let spare =
+            spare.filter(|spare| std::ptr::addr_eq(Arc::as_ptr(spare), Arc::as_ptr(&self.0)));
+        let target: CellRef = spare.unwrap_or_else(|| self.0.clone());
+        Ask::send(
+            Addressee::Actor(target),
+            self.0.base.system(),
+            make,
+            |message, attached| {
+                let deliver = |envelope| self.0.deliver(envelope, WhenFull::Overflow);
+                self.0.send_new(message, attached, deliver);
+            },
+        )
     }
 
     /// A recipient of another protocol, whose messages `convert` turns into this actor's. One on
@@ -120,7 +124,7 @@ impl<M: Send + 'static> ActorRef<M> {
 
     /// The actor's path.
     pub fn path(&self) -> &ActorPath {
-        self.0.node.path()
+        self.0.base.path()
     }
 
     /// The number of messages not yet given to the handler.
@@ -130,12 +134,12 @@ impl<M: Send + 'static> ActorRef<M> {
 
     /// Closes the mailbox. The actor handles what is in it, and then stops.
     pub fn stop(&self) {
-        self.0.close();
+        (&*self.0 as &dyn AnyCell).stop(0);
     }
 
     /// Stops the actor after its current message. Those still queued become dead letters.
     pub fn stop_now(&self) {
-        self.erase().stop_now();
+        (&*self.0 as &dyn AnyCell).stop(signal::STOP_NOW);
     }
 
     /// See [`AnyRef::stop_within`].
@@ -152,7 +156,7 @@ impl<M: Send + 'static> ActorRef<M> {
 
     /// Whether the actor has stopped for good.
     pub fn is_terminated(&self) -> bool {
-        self.0.node.has(signal::TERMINATED)
+        self.0.base.has(signal::TERMINATED)
     }
 }
 
@@ -174,12 +178,12 @@ impl<M> Eq for ActorRef<M> {}
 
 impl<M> Hash for ActorRef<M> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.node.serial.hash(state);
+        self.0.base.serial.hash(state);
     }
 }
 
 impl<M> fmt::Debug for ActorRef<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ActorRef").field(self.0.node.path()).finish()
+        f.debug_tuple("ActorRef").field(self.0.base.path()).finish()
     }
 }

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::cell::{AnyCell, Family, Node, Order, signal, walk};
-use crate::dead_letter::Loss;
-use crate::envelope::Envelope;
-use crate::scheduler::current;
-use crate::{ActorPath, ActorRef, Reason};
+use super::ActorRef;
+use crate::message::{Loss, Reason};
+use crate::path::ActorPath;
+use crate::tree::{CellRef, Envelope, WhenFull, current, kill_all, signal, walk};
 
 /// A handle to an actor whose message type is not known.
 ///
@@ -21,11 +20,12 @@ use crate::{ActorPath, ActorRef, Reason};
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct AnyRef(pub(crate) Arc<dyn AnyCell>);
+pub struct AnyRef(pub(crate) CellRef);
 
 /// What an actor is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum ActorStatus {
     /// Waiting for mail.
     Idle,
@@ -38,11 +38,6 @@ pub enum ActorStatus {
 }
 
 impl AnyRef {
-    #[inline]
-    pub(crate) fn node(&self) -> &Node {
-        self.0.node()
-    }
-
     /// The typed handle, if the actor takes `M`.
     pub fn downcast<M: Send + 'static>(&self) -> Option<ActorRef<M>> {
         let cell: Arc<dyn Any + Send + Sync> = self.0.clone();
@@ -51,35 +46,34 @@ impl AnyRef {
 
     /// Like [`ActorRef::tell`]. A message of the wrong type becomes a dead letter.
     pub fn tell<M: Send + 'static>(&self, message: M) {
-        self.post(Envelope::new(message));
+        self.deliver(self.0.base().system().envelope(message));
     }
 
-    pub(crate) fn post<M: Send + 'static>(&self, envelope: Envelope<M>) {
-        match self.downcast() {
-            Some(actor) => actor.0.post(envelope),
-            None => {
-                let loss = Loss::new(self.path(), Reason::WrongType);
-                self.node()
-                    .system()
-                    .lose(Some(envelope.message), envelope.meta, loss);
-            }
+    pub(crate) fn deliver<M: Send + 'static>(&self, envelope: Envelope<M>) {
+        match self.0.downcast() {
+            Some(cell) => cell.deliver(envelope, WhenFull::Overflow),
+            None => self
+                .0
+                .base()
+                .system()
+                .lose(envelope, Loss::new(self.path(), Reason::WrongType)),
         }
     }
 
     /// The actor's path.
     pub fn path(&self) -> &ActorPath {
-        self.node().path()
+        self.0.base().path()
     }
 
     /// The last segment of its path.
     #[inline]
     pub fn name(&self) -> &str {
-        &self.node().name
+        &self.0.base().name
     }
 
     /// The Rust type that implements the actor, for people to read.
     pub fn class(&self) -> &'static str {
-        (self.node().class)()
+        (self.0.base().class)()
     }
 
     /// The Rust type of its messages, for people to read.
@@ -104,7 +98,7 @@ impl AnyRef {
 
     /// How often supervision has restarted it.
     pub fn restarts(&self) -> u32 {
-        self.node().restarts.load(Relaxed)
+        self.0.base().restarts.load(Relaxed)
     }
 
     /// What it is doing at this moment.
@@ -119,30 +113,28 @@ impl AnyRef {
 
     /// Its parent, unless it is a top-level actor.
     pub fn parent(&self) -> Option<AnyRef> {
-        self.node().parent.owner()
+        self.0.parent().map(Self)
     }
 
     /// Its children, oldest first.
     pub fn children(&self) -> Vec<AnyRef> {
-        self.node()
-            .children()
-            .map(|family| family.list_in_order())
-            .unwrap_or_default()
+        let children = self.0.base().children().map(|it| it.list_in_order());
+        children.into_iter().flatten().map(Self).collect()
     }
 
     /// The number of its children.
     pub fn child_count(&self) -> usize {
-        self.node().children().map_or(0, |family| family.len())
+        self.0.base().children().map_or(0, |it| it.len())
     }
 
     /// See [`ActorRef::stop`].
     pub fn stop(&self) {
-        self.0.close();
+        self.0.stop(0);
     }
 
     /// See [`ActorRef::stop_now`].
     pub fn stop_now(&self) {
-        self.stop_with(signal::STOP_NOW);
+        self.0.stop(signal::STOP_NOW);
     }
 
     /// Stops the actor as [`stop`](Self::stop) does, and waits for it. After `timeout`, handlers
@@ -155,12 +147,12 @@ impl AnyRef {
         if self.is_waiting_for_current() {
             return false;
         }
-        let ended = || tokio::time::timeout(timeout, self.ended());
+        let ended = || tokio::time::timeout(timeout, self.0.ended());
         let in_time = ended().await.is_ok();
         if !in_time {
-            walk(vec![self.clone()]).for_each(|actor| actor.cancel_if_busy());
+            walk(vec![self.0.clone()]).for_each(|actor| actor.cancel_if_busy());
             if ended().await.is_err() {
-                Self::kill_all(vec![self.clone()]);
+                kill_all(vec![self.0.clone()]);
                 let _ = ended().await;
             }
         }
@@ -174,17 +166,17 @@ impl AnyRef {
     /// Cancel safe.
     pub async fn terminated(&self) {
         if !self.is_waiting_for_current() {
-            self.ended().await;
+            self.0.ended().await;
         }
     }
 
     /// Whether the actor has stopped for good.
     pub fn is_terminated(&self) -> bool {
-        self.node().has(signal::TERMINATED)
+        self.0.base().has(signal::TERMINATED)
     }
 
     fn is_waiting_for_current(&self) -> bool {
-        let caller = current::actor(|actor| actor.share());
+        let caller = current::actor(|actor| Self(actor.clone()));
         let waiting = std::iter::successors(caller.clone(), Self::parent).any(|it| it == *self);
         if waiting {
             tracing::warn!(
@@ -193,66 +185,6 @@ impl AnyRef {
             );
         }
         waiting
-    }
-
-    pub(crate) async fn ended(&self) {
-        if !self.is_terminated() {
-            let ended = self.node().links().ended.notified();
-            if self.node().raise(signal::WATCHED) & signal::TERMINATED == 0 {
-                ended.await;
-            }
-        }
-    }
-
-    pub(crate) fn stop_with(&self, signals: u32) {
-        self.node().raise(signals);
-        self.0.close();
-    }
-
-    /// An idle actor is spared, so that it can still take what a sibling's `stopped` hook sends.
-    pub(crate) fn cancel_if_busy(&self) {
-        if !self.0.is_idle() {
-            self.stop_with(signal::CANCEL);
-        }
-    }
-
-    /// Drops the tasks of these actors and all below them, children first, and empties their
-    /// mailboxes from here, since a handler that blocks its thread never will.
-    pub(crate) fn kill_all(roots: Vec<AnyRef>) -> Vec<AnyRef> {
-        let close_family = |actor: &AnyRef| actor.node().children().map(|it| it.set_closed(true));
-        let actors: Vec<_> = walk(roots)
-            .inspect(|actor| _ = close_family(actor))
-            .collect();
-        for actor in actors.iter().rev() {
-            actor.stop_with(signal::KILL);
-            actor.0.sweep();
-        }
-        actors
-    }
-
-    pub(crate) fn notify(&self, signals: u32) {
-        self.node().raise(signals);
-        self.0.wake();
-    }
-
-    /// A failure that waits is never replaced, since it may be the one that stops the actor.
-    pub(crate) fn order(&self, order: Order) {
-        self.node().tie(|ties| {
-            let is_restart = |order: &mut Order| matches!(order, Order::Restart(_));
-            let restart = ties.orders.pop_back_if(is_restart);
-            let earlier = restart.filter(|_| matches!(order, Order::Fail(..)));
-            ties.orders.push_back(order);
-            ties.orders.extend(earlier);
-        });
-        self.notify(signal::ORDER);
-    }
-
-    /// The family of this actor's children.
-    pub(crate) fn family(&self) -> &Arc<Family> {
-        let node = self.node();
-        node.links().children.get_or_init(|| {
-            Family::new(node.system().clone(), node.path().clone(), Some(self)).into()
-        })
     }
 }
 
@@ -276,13 +208,7 @@ impl From<&AnyRef> for AnyRef {
 
 impl PartialEq for AnyRef {
     fn eq(&self, other: &Self) -> bool {
-        std::ptr::addr_eq(Arc::as_ptr(&self.0), Arc::as_ptr(&other.0))
-    }
-}
-
-impl<M> PartialEq<ActorRef<M>> for AnyRef {
-    fn eq(&self, other: &ActorRef<M>) -> bool {
-        std::ptr::addr_eq(Arc::as_ptr(&self.0), Arc::as_ptr(&other.0))
+        *self.0 == *other.0
     }
 }
 
@@ -290,7 +216,13 @@ impl Eq for AnyRef {}
 
 impl Hash for AnyRef {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.node().serial.hash(state);
+        self.0.hash(state);
+    }
+}
+
+impl<M> PartialEq<ActorRef<M>> for AnyRef {
+    fn eq(&self, other: &ActorRef<M>) -> bool {
+        std::ptr::addr_eq(Arc::as_ptr(&self.0), Arc::as_ptr(&other.0))
     }
 }
 

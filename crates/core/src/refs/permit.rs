@@ -1,51 +1,68 @@
 //! Reserving room in a mailbox ahead of the message.
 
-use std::any::Any;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
-use quillon_mailbox::{Place, Room};
+use futures::FutureExt;
+use quillon_mailbox::Place;
 
-use super::{AnyRef, SendFailure};
-use crate::ask::Deadline;
-use crate::cell::AnyCell;
-use crate::dead_letter::{Loss, Replayed};
-use crate::envelope::{Envelope, Meta};
-use crate::scheduler::current;
-use crate::{ActorPath, Reason, ReplayInfo, Value};
+use super::deadline::Deadline;
+use super::send_error::SendFailure;
+use crate::message::Reason;
+use crate::tree::{AnyCell, Cell, CellRef, Congestion, Envelope, WhenFull, current};
 
 /// Room for one message in an actor's mailbox. Dropping it gives the room back.
-#[derive(Debug)]
-pub struct Permit(Option<AnyRef>);
+pub struct Permit(Option<CellRef>);
 
-impl AnyRef {
-    /// Reserves room for one message, if there is some now.
-    pub fn try_reserve(&self) -> Result<Permit, SendFailure> {
-        if self.0.congestion().is_some() {
-            return Err(SendFailure::Full);
-        }
-        match self.0.poll_reserve(&mut None, None) {
-            Poll::Ready(Ok(())) => Ok(Permit(Some(self.clone()))),
-            Poll::Ready(Err(refusal)) => self.node().successor().ok_or(refusal)?.try_reserve(),
-            Poll::Pending => Err(SendFailure::Full),
+impl Permit {
+    /// Reserves room at `cell` or its successor, if there is some now.
+    pub(crate) fn try_reserve(cell: CellRef) -> Result<Self, SendFailure> {
+        match cell
+            .congestion()
+            .is_none()
+            .then(|| cell.poll_reserve(&mut None, None))
+        {
+            Some(Poll::Ready(Ok(()))) => Ok(Self(Some(cell))),
+            Some(Poll::Ready(Err(refusal))) => Self::try_reserve(cell.successor().ok_or(refusal)?),
+            _ => Err(SendFailure::Full),
         }
     }
 
-    /// Waits for room as [`ActorRef::send`](crate::ActorRef::send) does, and reserves it.
-    ///
-    /// Cancel safe.
-    pub async fn reserve(&self) -> Result<Permit, SendFailure> {
-        let mut actor = self.clone();
-        while let Err(failure) = wait_for_room(&*actor.0).await {
-            actor = actor.node().successor().ok_or(failure)?;
+    /// Waits its turn for room: in a handler, for at most `ask-timeout`. Cancel safe.
+    pub(crate) async fn reserve(mut cell: CellRef) -> Result<Self, SendFailure> {
+        while let Err(failure) = wait_for_room(&*cell).await {
+            cell = cell.successor().ok_or(failure)?;
         }
-        Ok(Permit(Some(actor)))
+        Ok(Self(Some(cell)))
+    }
+
+    /// The caller takes over the duty to use the room.
+    pub(crate) fn into_cell(mut self) -> CellRef {
+        self.0
+            .take()
+            .expect("a permit is emptied only when it is consumed")
+    }
+
+    /// Uses the room. The message comes back if the actor has stopped since.
+    pub(crate) fn send<M: Send + 'static>(self, envelope: Envelope<M>) -> Result<(), Envelope<M>> {
+        let cell = self.into_cell();
+        let cell = cell
+            .downcast::<M>()
+            .expect("room is reserved where the message is to go");
+        cell.send(envelope, WhenFull::UseReserved)
+            .map_err(|(_, envelope)| envelope)
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|cell| cell.give_up(None));
     }
 }
 
 /// On success the caller must use the room, or give it up, before its next `await`.
-pub(super) async fn wait_for_room(cell: &dyn AnyCell) -> Result<(), SendFailure> {
+async fn wait_for_room(cell: &dyn AnyCell) -> Result<(), SendFailure> {
     struct InLine<'a>(&'a dyn AnyCell, Option<Place>);
 
     impl Drop for InLine<'_> {
@@ -56,7 +73,7 @@ pub(super) async fn wait_for_room(cell: &dyn AnyCell) -> Result<(), SendFailure>
         }
     }
 
-    let system = cell.node().system();
+    let system = cell.base().system();
     let mut line = InLine(cell, None);
     let mut deadline = None;
     let mut congestion = cell.congestion();
@@ -78,54 +95,51 @@ pub(super) async fn wait_for_room(cell: &dyn AnyCell) -> Result<(), SendFailure>
     .await
 }
 
-impl Permit {
-    /// The actor in whose mailbox the room is.
-    pub fn actor(&self) -> &AnyRef {
-        self.0
-            .as_ref()
-            .expect("a permit is emptied only when it is consumed")
-    }
+/// The wait that a `send` to `cell` would have on this node.
+pub(crate) fn congestion_at(cell: &CellRef) -> Option<Congestion> {
+    let Err(SendFailure::Full) = Permit::try_reserve(cell.clone()) else {
+        return None;
+    };
+    // The sender has a deadline of its own.
+    Some(Box::pin(reserve_patiently(cell.clone()).map(drop)))
+}
 
-    /// The caller takes over the duty to use the room.
-    pub(crate) fn into_actor(mut self) -> AnyRef {
-        self.0
-            .take()
-            .expect("a permit is emptied only when it is consumed")
-    }
-
-    /// Delivers the message of a stored letter, as from its recorded `sender`. The system's
-    /// [sink](crate::DeadLetterSink) will hear of it once more: handled, or captured again.
-    pub fn redeliver(
-        self,
-        message: Box<dyn Any + Send>,
-        sender: Option<ActorPath>,
-        info: ReplayInfo,
-    ) {
-        let actor = self.into_actor();
-        let system = actor.node().system();
-        let ticket = Replayed {
-            info,
-            sender,
-            sink: system.0.exit.sink.clone(),
-        };
-        let envelope = Envelope {
-            message,
-            meta: Meta::ticketed(None, Arc::new(ticket)),
-        };
-        if let Some(Envelope { message, meta }) = actor.0.post_any(envelope, Room::Reserved) {
-            actor.0.give_up(None);
-            let value = Value::from_box(message);
-            let message_type = (value.message_type_id(), "a replayed message");
-            let loss = Loss::new(actor.path(), Reason::WrongType);
-            system.exit(message_type, &mut || Some(value.clone()), &meta, loss);
+async fn reserve_patiently(cell: CellRef) -> Option<Permit> {
+    loop {
+        match Permit::reserve(cell.clone()).await {
+            Err(SendFailure::TimedOut) => {}
+            room => return room.ok(),
         }
     }
 }
 
-impl Drop for Permit {
-    fn drop(&mut self) {
-        if let Some(actor) = &self.0 {
-            actor.0.give_up(None);
+/// Delivers a message that has no sender to go back to, however long that takes. If the future is
+/// dropped, even unpolled, the message is a dead letter. False if the actor has stopped.
+pub(crate) fn deliver_when_there_is_room<M: Send + 'static>(
+    cell: Arc<Cell<M>>,
+    envelope: Envelope<M>,
+) -> impl Future<Output = bool> {
+    struct Waiting<M: Send + 'static>(Arc<Cell<M>>, Option<Envelope<M>>);
+
+    impl<M: Send + 'static> Drop for Waiting<M> {
+        fn drop(&mut self) {
+            self.1
+                .take()
+                .into_iter()
+                .for_each(|it| self.0.lose(it, Reason::Cancelled));
         }
+    }
+
+    let waiting = Waiting(cell, Some(envelope));
+    async move {
+        let mut waiting = waiting;
+        let room = reserve_patiently(waiting.0.clone()).await;
+        let refused = waiting.1.take().and_then(|envelope| match room {
+            Some(room) => room.send(envelope).err(),
+            None => Some(envelope),
+        });
+        refused
+            .map(|it| waiting.0.lose(it, Reason::Stopped))
+            .is_none()
     }
 }

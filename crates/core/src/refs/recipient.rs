@@ -1,15 +1,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use quillon_mailbox::Room;
-
-use super::{AnyRef, Permit, SendError, SendFailure};
-use crate::ask::{Address, Ask};
-use crate::cell::Cell;
-use crate::dead_letter::Loss;
-use crate::envelope::Envelope;
+use super::{ActorRef, Addressee, AnyRef, Ask, Permit, Reply, SendError, SendFailure};
+use crate::message::{Loss, Reason};
+use crate::path::ActorPath;
+use crate::tree::{Cell, CellRef, Envelope, Meta, System, WhenFull, current};
 use crate::unwind::catch;
-use crate::{ActorPath, ActorRef, Reason, Reply};
 
 /// Somewhere to send an `M`, whatever the actor behind it really takes.
 ///
@@ -27,42 +23,51 @@ use crate::{ActorPath, ActorRef, Reason, Reply};
 /// ```
 pub struct Recipient<M>(pub(crate) Arc<dyn Target<M>>);
 
+/// What is behind a recipient: a cell, a conversion, or an entity's id.
 pub(crate) trait Target<M>: Send + Sync {
-    /// Delivers the message, or accounts for it some other way.
-    fn post(&self, envelope: Envelope<M>);
-    /// Delivers into room reserved at the actor that `locate` gave. If that has stopped since, the
-    /// message comes back where possible, and is otherwise accounted for.
-    fn post_reserved(&self, permit: Permit, envelope: Envelope<M>) -> Result<(), Envelope<M>>;
-    /// The actor that a message would go to now.
-    fn locate(self: Arc<Self>) -> Option<AnyRef>;
+    /// Sends as a `tell` does, or into room that was reserved at the cell that `locate` gave. If
+    /// that has stopped since, the message comes back where possible.
+    fn send(&self, envelope: Envelope<M>, room: Option<Permit>) -> Result<(), Envelope<M>>;
+    fn system(&self) -> &System;
+    /// The cell that a message would go to now.
+    fn locate(self: Arc<Self>) -> Option<CellRef>;
     /// The actor after whose end nothing more can be delivered: for an entity, its parent.
-    fn owner(self: Arc<Self>) -> AnyRef;
-    fn address(self: Arc<Self>) -> Address;
+    fn owner(self: Arc<Self>) -> CellRef;
+    fn addressee(self: Arc<Self>) -> Addressee;
 }
 
 impl<M: Send + 'static> Recipient<M> {
     /// See [`ActorRef::tell`].
     #[inline]
     pub fn tell(&self, message: M) {
-        self.0.post(Envelope::new(message));
+        self.deliver(self.0.system().envelope(message));
     }
 
     /// See [`ActorRef::try_tell`].
     pub fn try_tell(&self, message: M) -> Result<(), SendError<M>> {
-        self.deliver(self.locate().and_then(|actor| actor.try_reserve()), message)
+        self.use_room(self.locate().and_then(Permit::try_reserve), message)
     }
 
     /// See [`ActorRef::send`].
     pub async fn send(&self, message: M) -> Result<(), SendError<M>> {
-        let permit = async { self.locate()?.reserve().await }.await;
-        self.deliver(permit, message)
+        let room = async { Permit::reserve(self.locate()?).await }.await;
+        self.use_room(room, message)
     }
 
     /// See [`ActorRef::ask`].
     pub fn ask<T: Send + 'static>(&self, make: impl FnOnce(Reply<T>) -> M) -> Ask<T> {
-        Ask::send(self.0.clone().address(), make, |message, meta| {
-            self.0.post(Envelope { message, meta })
-        })
+        Ask::send(
+            self.0.clone().addressee(),
+            self.0.system(),
+            make,
+            |message, attached| {
+                let meta = Meta {
+                    sender: current::actor(CellRef::clone),
+                    attached,
+                };
+                self.deliver(Envelope { message, meta });
+            },
+        )
     }
 
     /// See [`ActorRef::map`].
@@ -78,16 +83,21 @@ impl<M: Send + 'static> Recipient<M> {
 
     /// The path of the actor behind it.
     pub fn path(&self) -> ActorPath {
-        self.0.clone().address().path().clone()
+        self.0.clone().addressee().path().clone()
     }
 
-    pub(crate) fn locate(&self) -> Result<AnyRef, SendFailure> {
+    pub(crate) fn deliver(&self, envelope: Envelope<M>) {
+        let sent = self.0.send(envelope, None);
+        debug_assert!(sent.is_ok(), "only a message with reserved room comes back");
+    }
+
+    fn locate(&self) -> Result<CellRef, SendFailure> {
         self.0.clone().locate().ok_or(SendFailure::Stopped)
     }
 
-    fn deliver(&self, permit: Result<Permit, SendFailure>, message: M) -> Result<(), SendError<M>> {
-        let (message, failure) = match permit {
-            Ok(permit) => match self.0.post_reserved(permit, Envelope::new(message)) {
+    fn use_room(&self, room: Result<Permit, SendFailure>, message: M) -> Result<(), SendError<M>> {
+        let (message, failure) = match room {
+            Ok(room) => match self.0.send(self.0.system().envelope(message), Some(room)) {
                 Ok(()) => return Ok(()),
                 Err(envelope) => (envelope.message, SendFailure::Stopped),
             },
@@ -97,43 +107,29 @@ impl<M: Send + 'static> Recipient<M> {
     }
 }
 
-impl Permit {
-    /// Uses the room. The actor is known to take `M`.
-    pub(crate) fn post<M: Send + 'static>(self, envelope: Envelope<M>) -> Result<(), Envelope<M>> {
-        let Some(actor) = self.actor().downcast::<M>() else {
-            return Err(envelope);
-        };
-        self.into_actor();
-        let Err((_, envelope)) = actor.0.offer(envelope, Room::Reserved) else {
-            return Ok(());
-        };
-        let Some(next) = actor.0.node.successor() else {
-            return Err(envelope);
-        };
-        next.post(envelope);
+impl<M: Send + 'static> Target<M> for Cell<M> {
+    fn send(&self, envelope: Envelope<M>, room: Option<Permit>) -> Result<(), Envelope<M>> {
+        match room {
+            Some(room) => return room.send(envelope),
+            None => self.deliver(envelope, WhenFull::Overflow),
+        }
         Ok(())
     }
-}
 
-impl<M: Send + 'static> Target<M> for Cell<M> {
-    fn post(&self, envelope: Envelope<M>) {
-        Cell::post(self, envelope);
+    fn system(&self) -> &System {
+        self.base.system()
     }
 
-    fn post_reserved(&self, permit: Permit, envelope: Envelope<M>) -> Result<(), Envelope<M>> {
-        permit.post(envelope)
+    fn locate(self: Arc<Self>) -> Option<CellRef> {
+        Some(self)
     }
 
-    fn locate(self: Arc<Self>) -> Option<AnyRef> {
-        Some(AnyRef(self))
+    fn owner(self: Arc<Self>) -> CellRef {
+        self
     }
 
-    fn owner(self: Arc<Self>) -> AnyRef {
-        AnyRef(self)
-    }
-
-    fn address(self: Arc<Self>) -> Address {
-        Address::Actor(AnyRef(self))
+    fn addressee(self: Arc<Self>) -> Addressee {
+        Addressee::Actor(self)
     }
 }
 
@@ -142,52 +138,43 @@ struct Mapped<M, F> {
     convert: F,
 }
 
-impl<M: Send + 'static, F> Mapped<M, F> {
-    /// With none, the conversion panicked, and the message is accounted for.
-    fn convert<N: Send + 'static>(&self, envelope: Envelope<N>) -> Option<Envelope<M>>
-    where
-        F: Fn(N) -> M,
-    {
-        let Envelope { message, meta } = envelope;
-        match catch(|| (self.convert)(message)) {
-            Ok(message) => Some(Envelope { message, meta }),
-            Err(error) => {
-                let address = self.inner.0.clone().address();
-                let loss = Loss::new(address.path(), Reason::HandlerFailed).error(&error);
-                address.system().lose(None::<N>, meta, loss.in_conversion());
-                None
-            }
-        }
-    }
-}
-
 impl<N: Send + 'static, M: Send + 'static, F: Fn(N) -> M + Send + Sync> Target<N> for Mapped<M, F> {
-    fn post(&self, envelope: Envelope<N>) {
-        if let Some(envelope) = self.convert(envelope) {
-            self.inner.0.post(envelope);
-        }
-    }
-
-    fn post_reserved(&self, permit: Permit, envelope: Envelope<N>) -> Result<(), Envelope<N>> {
-        // A conversion cannot be undone, so a refusal after it ends as a dead letter.
-        if let Some(envelope) = self.convert(envelope)
-            && let Err(envelope) = self.inner.0.post_reserved(permit, envelope)
-        {
-            self.inner.0.post(envelope);
+    fn send(
+        &self,
+        Envelope { message, meta }: Envelope<N>,
+        room: Option<Permit>,
+    ) -> Result<(), Envelope<N>> {
+        match catch(|| (self.convert)(message)) {
+            // A conversion cannot be undone, so a refusal after it ends as a dead letter.
+            Ok(message) => {
+                if let Err(refused) = self.inner.0.send(Envelope { message, meta }, room) {
+                    self.inner.deliver(refused);
+                }
+            }
+            Err(error) => {
+                let path = self.inner.path();
+                let mut loss = Loss::new(&path, Reason::HandlerFailed).error(&error);
+                loss.in_conversion = true;
+                self.system().exit.lose(None::<N>, meta, loss);
+            }
         }
         Ok(())
     }
 
-    fn locate(self: Arc<Self>) -> Option<AnyRef> {
+    fn system(&self) -> &System {
+        self.inner.0.system()
+    }
+
+    fn locate(self: Arc<Self>) -> Option<CellRef> {
         self.inner.0.clone().locate()
     }
 
-    fn owner(self: Arc<Self>) -> AnyRef {
+    fn owner(self: Arc<Self>) -> CellRef {
         self.inner.0.clone().owner()
     }
 
-    fn address(self: Arc<Self>) -> Address {
-        self.inner.0.clone().address()
+    fn addressee(self: Arc<Self>) -> Addressee {
+        self.inner.0.clone().addressee()
     }
 }
 
@@ -213,7 +200,7 @@ impl<M> From<&Recipient<M>> for Recipient<M> {
 /// does not end, that is the entities' parent.
 impl<M> From<&Recipient<M>> for AnyRef {
     fn from(recipient: &Recipient<M>) -> Self {
-        recipient.0.clone().owner()
+        Self(recipient.0.clone().owner())
     }
 }
 
@@ -226,7 +213,7 @@ impl<M> Clone for Recipient<M> {
 impl<M> fmt::Debug for Recipient<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Recipient")
-            .field(self.0.clone().address().path())
+            .field(self.0.clone().addressee().path())
             .finish()
     }
 }

@@ -3,8 +3,8 @@ use std::fmt;
 use parking_lot::Mutex;
 use quillon_mailbox::Refusal;
 
-use crate::ActorPath;
-use crate::scheduler::current;
+use crate::path::ActorPath;
+use crate::tree::current;
 
 /// A message that was handed back. It is no dead letter: the sender has it.
 ///
@@ -50,7 +50,7 @@ impl From<Refusal> for SendFailure {
 
 impl<M> SendError<M> {
     pub(crate) fn new(message: M, recipient: ActorPath, failure: SendFailure) -> Self {
-        let waiter = current::actor(|actor| actor.node().path().clone());
+        let waiter = current::actor(|actor| actor.base().path().clone());
         Self {
             message: Mutex::new(message),
             recipient,

@@ -1,39 +1,78 @@
 //! Refs as data, and finding the actor again.
 
 use std::any::{TypeId, type_name};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Mail, Relay, end, stand_in};
-use crate::cell::signal;
-use crate::{ActorPath, ActorRef, ActorSystem, AnyRef, Reason};
+use crate::api::ActorSystem;
+use crate::entities::{Placed, Sharding, shard_with};
+use crate::message::Reason;
+use crate::path::ActorPath;
+use crate::refs::{ActorRef, AnyRef};
+use crate::tree::{Cell, Forwarder, Locator, Mail, OnDemand, signal};
 
-/// Which actor a ref is for.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Locator {
-    /// Its path, with its node's name if it has a node.
-    pub path: ActorPath,
-    /// The process and the actor's serial in it. Without them, it is whoever has the path.
-    pub instance: Option<(Uuid, u64)>,
+/// A system's way to the other nodes.
+pub trait Remoting: Sharding {
+    /// This process's id and name.
+    fn node(&self) -> (Uuid, &str);
+
+    /// A remote ref for an actor on another node, unless the type is not registered.
+    fn import(self: Arc<Self>, locator: Locator, message: TypeId) -> Option<AnyRef>;
+}
+
+/// Weak, since a node holds its system.
+struct Installed(Weak<dyn Remoting>);
+
+/// Makes `system` a node of a cluster.
+pub fn install(system: &ActorSystem, remoting: Weak<dyn Remoting>) {
+    shard_with(system, remoting.clone());
+    system.set_extension(Installed(remoting));
+    system.0.find_on_node.get_or_init(|| {
+        |system, path, message| {
+            let locator = Locator {
+                path,
+                instance: None,
+            };
+            locator
+                .find(ActorSystem::of(system), message)
+                .map(|it| it.0)
+        }
+    });
+}
+
+fn remoting(system: &ActorSystem) -> Option<Arc<dyn Remoting>> {
+    system.extension::<Installed>()?.0.upgrade()
+}
+
+/// Terminates a remote ref, and tells its watchers. One that `still_forwards` goes on taking
+/// messages, as the ref of a passivated entity does.
+pub fn end_remote_ref(AnyRef(cell): &AnyRef, failed: bool, still_forwards: bool) {
+    if !still_forwards {
+        cell.close_mailbox();
+    }
+    if failed {
+        cell.base().raise(signal::FAILED);
+    }
+    cell.base().terminate(|| cell.clone());
 }
 
 impl Locator {
     pub(super) fn of<M: Send + 'static>(actor: &ActorRef<M>) -> Self {
-        let (node, path) = (&actor.0.node, actor.path().clone());
+        let (base, path) = (&actor.0.base, actor.path().clone());
         let unbound = |path| Self {
             path,
             instance: None,
         };
-        match (actor.0.stands_in(), node.system().remoting()) {
-            (Some(relay), _) => relay.locator().unwrap_or_else(|| unbound(path)),
+        let forwarder = actor.0.forwarder().filter(|it| !it.is_proxy());
+        match (forwarder, remoting(ActorSystem::of(base.system()))) {
+            (Some(forwarder), _) => forwarder.locator().unwrap_or_else(|| unbound(path)),
             (None, None) => unbound(path),
             (None, Some(remoting)) => {
                 let (id, name) = remoting.node();
                 Self {
                     path: path.on_node(name),
-                    instance: Some((id, node.serial)),
+                    instance: Some((id, base.serial)),
                 }
             }
         }
@@ -45,14 +84,14 @@ impl Locator {
         match serial {
             Some(serial) => system
                 .find_running(path)
-                .filter(|it| it.node().serial == serial),
+                .filter(|it| it.0.base().serial == serial),
             None => system.resolve(path),
         }
     }
 
     /// Whether supervision stopped `actor`.
     pub fn has_failed(actor: &AnyRef) -> bool {
-        actor.node().has(signal::FAILED)
+        actor.0.base().has(signal::FAILED)
     }
 
     /// If this is the path of an entity or a singleton that `system` knows, a ref that follows it
@@ -61,11 +100,13 @@ impl Locator {
         let (parent, name) = self.path.local().rsplit_once('/')?;
         if parent == "/user" {
             let actor = system.find_running(self.path.local())?;
-            let is_singleton = actor.node().children()?.region.get()?.is_singleton();
+            let is_singleton = Placed::of(actor.0.base().children()?)?.is_singleton();
             return is_singleton.then_some(actor);
         }
         let parent = system.find_running(parent)?;
-        parent.node().children()?.region.get()?.stand_in(name)
+        Placed::of(parent.0.base().children()?)?
+            .follow(name)
+            .map(AnyRef)
     }
 
     fn find(self, system: &ActorSystem, message: TypeId) -> Option<AnyRef> {
@@ -73,13 +114,13 @@ impl Locator {
         let Some(name) = path.node() else {
             return system.resolve(path);
         };
-        let remoting = system.remoting()?;
+        let remoting = remoting(system)?;
         let (id, own_name) = remoting.node();
         if self.instance.map_or(name == own_name, |it| it.0 == id) {
             let serial = self.instance.map(|(_, serial)| serial);
             return Self::here(system, path.local(), serial).or_else(|| self.follow(system));
         }
-        // A ref to one instance of an entity needs a stand-in of its own, to be watched.
+        // A ref to one instance of an entity needs a remote ref of its own, to be watched.
         let is_top_level = path.parent().local() == "/user";
         let follows = self.instance.is_none() || is_top_level;
         let followed = follows.then(|| self.follow(system)).flatten();
@@ -95,37 +136,23 @@ impl Locator {
         if let Some(actor) = self.find(system, message).and_then(|it| it.downcast()) {
             return Ok(actor);
         }
-        if system.remoting().is_some_and(|it| !it.carries(message)) && path.node().is_some() {
+        if remoting(system).is_some_and(|it| !it.carries(message)) && path.node().is_some() {
             return Err(format!(
                 "it holds an `ActorRef<{0}>`; call `.register::<{0}>()` on the builder",
                 type_name::<M>()
             ));
         }
-        let gone = stand_in(system, &path, Arc::new(Gone(system.clone(), path.clone())));
-        end(&gone.erase(), false, false);
+        let gone = Arc::new(Gone(system.clone(), path.clone()));
+        let gone = ActorRef(Cell::forwarding(&system.0, &path, gone));
+        end_remote_ref(&gone.erase(), false, false);
         Ok(gone)
     }
 }
 
 struct Gone(ActorSystem, ActorPath);
 
-impl Relay for Gone {
+impl Forwarder for Gone {
     fn send(&self, mail: Mail) {
         mail.lose(&self.0, &self.1, Reason::Stopped);
-    }
-}
-
-impl ActorSystem {
-    /// Like [`resolve`](Self::resolve), but also for a path on another node of a cluster, such as
-    /// `quillon://orders@node-b/user/audit`. That actor is taken to accept `message`.
-    pub fn resolve_as(&self, path: impl AsRef<str>, message: TypeId) -> Option<AnyRef> {
-        let path = path.as_ref();
-        match crate::path::split(path).0.and_then(|it| it.split_once('@')) {
-            Some((system, _)) if system == self.name() => {
-                let (path, instance) = (path.parse().ok()?, None);
-                Locator { path, instance }.find(self, message)
-            }
-            _ => self.resolve(path),
-        }
     }
 }

@@ -1,6 +1,5 @@
 //! Replies and refs inside messages. serde passes no context, so it is lent to the thread.
 
-use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
@@ -10,11 +9,12 @@ use scoped_tls_hkt::scoped_thread_local;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::Locator;
-use crate::ask::{AskTicket, Slot};
-use crate::{
-    ActorRef, ActorSystem, AskFailure, Codec, DurableError, DurableType, Encoded, Reason, Reply,
-};
+use crate::api::ActorSystem;
+use crate::codec::{Codec, DurableError};
+use crate::message::reply_slot::{self, AskEnd, Slot};
+use crate::message::{AskFailure, Completion, Loss, Reason};
+use crate::refs::{ActorRef, Reply};
+use crate::tree::{Locator, Mail};
 
 scoped_thread_local!(static REFS_ALLOWED: bool);
 scoped_thread_local!(static SYSTEM: for<'a> &'a ActorSystem);
@@ -24,7 +24,7 @@ scoped_thread_local!(static ANSWERERS: for<'a> &'a RefCell<Vec<Answerer>>);
 const NO_REFS: &str =
     "an `ActorRef` can be part of a message, but not of stored state; keep its path";
 
-pub(crate) fn writing_refs<R>(write: impl FnOnce() -> R) -> R {
+pub(super) fn writing_refs<R>(write: impl FnOnce() -> R) -> R {
     REFS_ALLOWED.set(&true, write)
 }
 
@@ -33,7 +33,7 @@ pub fn reading_stored<R>(system: &ActorSystem, read: impl FnOnce() -> R) -> R {
     SYSTEM.set(system, read)
 }
 
-fn receiving<R>(system: &ActorSystem, read: impl FnOnce() -> R) -> (R, Vec<Answerer>) {
+pub(super) fn receiving<R>(system: &ActorSystem, read: impl FnOnce() -> R) -> (R, Vec<Answerer>) {
     let answerers = RefCell::default();
     let read = ANSWERERS.set(&answerers, || reading_stored(system, read));
     (read, answerers.into_inner())
@@ -50,7 +50,7 @@ pub struct Written {
 }
 
 impl Written {
-    fn by(
+    pub(super) fn by(
         write: impl FnOnce() -> Result<(Codec, Vec<u8>), DurableError>,
     ) -> Result<Self, DurableError> {
         let askers = RefCell::default();
@@ -61,29 +61,6 @@ impl Written {
             bytes,
             askers,
         })
-    }
-
-    /// Writes a message of type `kind`, in at most `limit` bytes, over `buffer`.
-    pub fn message(
-        kind: &DurableType,
-        message: &dyn Any,
-        limit: usize,
-        buffer: Vec<u8>,
-    ) -> Result<Self, DurableError> {
-        Self::by(|| {
-            kind.encode_over(buffer, message, limit)
-                .map(|it| (it.codec, it.bytes))
-        })
-    }
-
-    /// Reads a message that another node wrote, with the other end of each `Reply` in it.
-    pub fn read(
-        system: &ActorSystem,
-        kind: &DurableType,
-        encoded: &Encoded,
-    ) -> Result<(Box<dyn Any + Send>, Vec<Answerer>), DurableError> {
-        let (message, answerers) = receiving(system, || kind.decode(encoded));
-        Ok((message?, answerers))
     }
 }
 
@@ -142,7 +119,7 @@ type Home = Box<dyn FnOnce(Result<Written, AskFailure>) + Send>;
 /// The other end of a `Reply` that came from another node.
 pub struct Answerer {
     place: u64,
-    ticket: AskTicket,
+    end: AskEnd,
     connect: Box<dyn FnOnce(Codec, usize, Home) + Send>,
 }
 
@@ -150,10 +127,6 @@ impl Answerer {
     /// Which of its sender's askers it is for.
     pub fn place(&self) -> u64 {
         self.place
-    }
-
-    pub(super) fn ticket(&self) -> AskTicket {
-        self.ticket.clone()
     }
 
     /// Has `home` called with the outcome, which is written in at most `limit` bytes.
@@ -164,6 +137,26 @@ impl Answerer {
         home: impl FnOnce(Result<Written, AskFailure>) + Send + 'static,
     ) {
         (self.connect)(codec, limit, Box::new(home));
+    }
+}
+
+/// The asks of one message from another node.
+struct Asks(Vec<AskEnd>);
+
+impl Completion for Asks {
+    fn lost(self: Box<Self>, loss: &Loss<'_>) {
+        self.0.iter().for_each(|ask| ask.fail(loss));
+    }
+}
+
+impl Mail {
+    /// If the message is lost here, the asks behind `answerers` hear why.
+    pub fn answered_by(mut self, answerers: &[Answerer]) -> Self {
+        if answerers.is_empty() {
+            return self;
+        }
+        self.envelope.meta.attached.boxed().headers.is_ask = true;
+        self.completed_by(Asks(answerers.iter().map(|it| it.end.clone()).collect()))
     }
 }
 
@@ -215,7 +208,7 @@ impl<'de, T: Serialize + Send + 'static> Deserialize<'de> for Reply<T> {
         let Some(place) = place.filter(|_| ANSWERERS.is_set()) else {
             return Ok(Self::detached());
         };
-        let (slot, reply, ticket) = Self::unasked();
+        let (slot, reply, end) = reply_slot::new(None, None);
         let connect = Box::new(move |codec, limit, home| {
             let waiting = Mutex::new(Some((slot, home)));
             let homeward = Homeward {
@@ -227,11 +220,11 @@ impl<'de, T: Serialize + Send + 'static> Deserialize<'de> for Reply<T> {
         });
         let answerer = Answerer {
             place,
-            ticket,
+            end,
             connect,
         };
         ANSWERERS.with(|answerers| answerers.borrow_mut().push(answerer));
-        Ok(reply)
+        Ok(Self { slot: Some(reply) })
     }
 }
 

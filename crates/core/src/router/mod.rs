@@ -8,14 +8,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::cell::Family;
-use crate::spawn::{Name, Plain, spawn};
-use crate::{Actor, ActorRef, SpawnError, SpawnOptions};
-use routes::Routes;
+use crate::actor::{Name, Plain, SpawnError, deployment_of, spawn};
+use crate::api::{Actor, ActorSystem, Context};
+use crate::options::SpawnOptions;
+use crate::refs::ActorRef;
+use crate::tree::Children;
+use routes::{Routes, Source};
 pub use routing::Routing;
-
-type SpawnRoutee<M> =
-    Arc<dyn Fn(Arc<Family>, &str) -> Result<ActorRef<M>, SpawnError> + Send + Sync>;
 
 /// An actor that passes each message on to one, or all, of its routees.
 ///
@@ -45,12 +44,6 @@ pub struct Router<M> {
     options: SpawnOptions<M>,
 }
 
-enum Source<M> {
-    Pool(SpawnRoutee<M>),
-    Refs(Vec<ActorRef<M>>),
-    Paths(Vec<String>),
-}
-
 impl<M: Send + 'static> Router<M> {
     /// Spawns and supervises its own routees, as the children `routee-0`, `routee-1` and so on.
     pub fn pool<A: Actor<Message = M>>(
@@ -69,10 +62,10 @@ impl<M: Send + 'static> Router<M> {
         let factory = Arc::new(Mutex::new(factory));
         Self::new(
             routing,
-            Source::Pool(Arc::new(move |family, name| {
+            Source::Pool(Arc::new(move |siblings, name| {
                 let factory = factory.clone();
                 spawn(
-                    family,
+                    siblings,
                     Name::Given(name),
                     Some(routee.clone()),
                     Plain(move || factory.lock()()),
@@ -120,33 +113,50 @@ impl<M: Send + 'static> Router<M> {
         self
     }
 
-    pub(crate) fn spawn(self, family: Arc<Family>, name: &str) -> Result<ActorRef<M>, SpawnError> {
+    fn spawn(self, siblings: Arc<Children>, name: &str) -> Result<ActorRef<M>, SpawnError> {
         let Self {
             routing,
             source,
             size,
             options,
         } = self;
-        let system = &family.system.0;
-        let deployed = system
-            .settings
-            .deployment
-            .complete(Default::default(), &family.path, name)
+        let deployed = deployment_of(&siblings, name, Default::default())
             .router
             .size;
-        let size = size
-            .or(deployed.map(usize::from))
-            .unwrap_or(system.scheduler.workers());
+        let size = size.or(deployed.map(usize::from));
+        let size = size.unwrap_or(siblings.system.executor.workers());
         if size == 0 {
             let problem = "a pool needs at least one routee";
             return Err(SpawnError::InvalidOptions {
-                path: family.path.child(name),
+                path: siblings.parent_path().child(name),
                 problem,
             });
         }
         let source = Arc::new(source);
         let factory = move || Routes::new(routing.clone(), source.clone(), size);
-        spawn(family, Name::Given(name), Some(options), Plain(factory))
+        spawn(siblings, Name::Given(name), Some(options), Plain(factory))
+    }
+}
+
+impl ActorSystem {
+    /// Starts a router, which is an actor like any other.
+    pub fn spawn_router<M: Send + 'static>(
+        &self,
+        name: impl AsRef<str>,
+        router: Router<M>,
+    ) -> Result<ActorRef<M>, SpawnError> {
+        router.spawn(self.spawn_into()?, name.as_ref())
+    }
+}
+
+impl<A: Actor> Context<A> {
+    /// Starts a router as a child.
+    pub fn spawn_router<M: Send + 'static>(
+        &self,
+        name: impl AsRef<str>,
+        router: Router<M>,
+    ) -> Result<ActorRef<M>, SpawnError> {
+        router.spawn(self.spawn_into()?, name.as_ref())
     }
 }
 

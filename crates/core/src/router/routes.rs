@@ -2,14 +2,25 @@
 
 use std::sync::Arc;
 
-use quillon_mailbox::{Refusal, Room};
+use quillon_mailbox::Refusal;
 
-use super::Source;
 use super::routing::{Routee, Routing, Targets};
-use crate::envelope::Envelope;
-use crate::refs::{AnyRef, Parcel};
+use crate::actor::SpawnError;
+use crate::api::{Actor, Context};
+use crate::error::ActorResult;
+use crate::message::{Loss, Reason};
+use crate::refs::{ActorRef, AnyRef, deliver_when_there_is_room};
+use crate::tree::{AnyCell, Cell, Children, Envelope, WhenFull};
 use crate::unwind::catch;
-use crate::{Actor, ActorRef, ActorResult, Context, Reason, SendFailure};
+
+type SpawnRoutee<M> =
+    Arc<dyn Fn(Arc<Children>, &str) -> Result<ActorRef<M>, SpawnError> + Send + Sync>;
+
+pub(super) enum Source<M> {
+    Pool(SpawnRoutee<M>),
+    Refs(Vec<ActorRef<M>>),
+    Paths(Vec<String>),
+}
 
 pub(super) struct Routes<M> {
     routing: Routing<M>,
@@ -27,7 +38,7 @@ impl<M: Send + 'static> Actor for Routes<M> {
             Source::Pool(spawn) => {
                 for index in 0..self.size {
                     self.routees.push(Routee::new(spawn(
-                        ctx.family()?,
+                        ctx.spawn_into()?,
                         &format!("routee-{index}"),
                     )?));
                 }
@@ -43,25 +54,22 @@ impl<M: Send + 'static> Actor for Routes<M> {
             self.routees.clear();
             for pattern in patterns {
                 let found = ctx.system().select(pattern).resolve();
-                let others = found.iter().filter(|actor| *actor != ctx.own_ref());
+                let others = found.iter().filter(|actor| **actor != ctx.myself());
                 self.routees
                     .extend(others.filter_map(AnyRef::downcast).map(Routee::new));
             }
             // Patterns may overlap.
             self.routees
-                .sort_by_key(|routee| routee.actor.0.node.serial);
+                .sort_by_key(|routee| routee.actor.0.base.serial);
             self.routees.dedup_by(|a, b| a.actor == b.actor);
         }
-        let envelope = ctx.pass_on(message);
-        for parcel in self.route(envelope, ctx.own_ref()) {
-            // Giving up would lose the message, so a router outwaits `ask-timeout`.
-            let permit = loop {
-                match parcel.actor().erase().reserve().await {
-                    Err(SendFailure::TimedOut) => {}
-                    outcome => break outcome,
-                }
-            };
-            parcel.deliver(permit);
+        let envelope = ctx.0.pass_on(message);
+        // All are made first, so that a cancellation accounts for each.
+        let waiting = self.route(envelope, &ctx.0.cell).into_iter();
+        for delivery in Vec::from_iter(
+            waiting.map(|(cell, envelope)| deliver_when_there_is_room(cell, envelope)),
+        ) {
+            delivery.await;
         }
         Ok(())
     }
@@ -79,17 +87,17 @@ impl<M: Send + 'static> Routes<M> {
     }
 
     /// Returns what has to wait for room.
-    fn route(&mut self, mut envelope: Envelope<M>, myself: &ActorRef<M>) -> Vec<Parcel<M>> {
-        let refused = |routee: &ActorRef<M>, refusal, envelope| {
-            if refusal == Refusal::Full && myself.erase().mailbox_capacity().is_some() {
-                return Some(Parcel::new(routee.clone(), envelope));
-            }
-            routee.0.turn_away(refusal, envelope);
-            None
-        };
+    fn route(
+        &mut self,
+        mut envelope: Envelope<M>,
+        myself: &Cell<M>,
+    ) -> Vec<(Arc<Cell<M>>, Envelope<M>)> {
+        let when_full = myself
+            .capacity()
+            .map_or(WhenFull::Overflow, |_| WhenFull::Refuse);
         let error = loop {
             if self.routees.is_empty() {
-                myself.0.lose(envelope, Reason::NoRoutee);
+                myself.lose(envelope, Reason::NoRoutee);
                 return Vec::new();
             }
             match self
@@ -97,13 +105,11 @@ impl<M: Send + 'static> Routes<M> {
                 .choose(&envelope.message, &self.routees, &mut self.turn)
             {
                 Ok(Targets::One(index)) => {
-                    let routee = &self.routees[index];
-                    match routee.actor.0.offer(envelope, Room::Free) {
+                    let routee = &self.routees[index].actor.0;
+                    match routee.send(envelope, when_full) {
                         Ok(()) => return Vec::new(),
-                        Err((Refusal::Closed, back)) if routee.is_gone() => envelope = back,
-                        Err((refusal, back)) => {
-                            return Vec::from_iter(refused(&routee.actor, refusal, back));
-                        }
+                        Err((Refusal::Full, back)) => return vec![(routee.clone(), back)],
+                        Err((Refusal::Closed, back)) => envelope = back,
                     }
                     self.routees.remove(index);
                     self.turn = index;
@@ -118,17 +124,17 @@ impl<M: Send + 'static> Routes<M> {
                         Ok(clones) => clones,
                         Err(error) => break error,
                     };
+                    // One that has stopped meanwhile finds that out when it waits.
                     let copies = self.routees.iter().zip(envelope.fan_out(clones));
                     return Vec::from_iter(copies.filter_map(|(Routee { actor, .. }, copy)| {
-                        let (refusal, copy) = actor.0.offer(copy, Room::Free).err()?;
-                        refused(actor, refusal, copy)
+                        Some((actor.0.clone(), actor.0.send(copy, when_full).err()?.1))
                     }));
                 }
                 Err(error) => break error,
             }
         };
-        let loss = myself.0.loss(Reason::HandlerFailed).error(&error);
-        myself.0.lose_with(envelope, loss);
+        let loss = Loss::new(myself.base.path(), Reason::HandlerFailed).error(&error);
+        myself.base.system().lose(envelope, loss);
         Vec::new()
     }
 }

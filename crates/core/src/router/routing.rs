@@ -5,8 +5,10 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use crate::error::ActorError;
+use crate::refs::ActorRef;
+use crate::tree::AnyCell;
 use crate::unwind::catch;
-use crate::{ActorError, ActorRef};
 
 /// How a [`Router`](crate::Router) chooses where a message goes.
 ///
@@ -50,7 +52,7 @@ impl<M: Send + 'static> Routee<M> {
 
     /// An entity that has only passivated is not gone.
     pub(super) fn is_gone(&self) -> bool {
-        self.actor.0.queue.is_closed() && self.actor.0.node.successor().is_none()
+        (&*self.actor.0 as &dyn AnyCell).is_gone()
     }
 }
 
@@ -113,7 +115,7 @@ impl<M: Send + 'static> Routing<M> {
             Logic::RoundRobin => next,
             Logic::Random => fastrand::usize(..routees.len()),
             Logic::SmallestMailbox => {
-                let queue = |index: usize| &routees[index].actor.0.queue;
+                let queue = |index: usize| &routees[index].actor.0.mailbox;
                 let rotation = (next..routees.len()).chain(0..next);
                 let idle = rotation.clone().find(|&index| queue(index).is_idle());
                 idle.or_else(|| rotation.min_by_key(|&index| queue(index).depth()))

@@ -235,3 +235,24 @@ async fn an_actor_is_answered_from_a_plain_thread_a_blocking_actor_and_another_s
     };
     assert_eq!(within_an_actor(&system, job).await, 500);
 }
+
+#[test]
+fn an_asks_timeout_counts_from_the_send_however_late_it_is_awaited() {
+    on_workers(2, async {
+        let timeout = Duration::from_secs(1);
+        let (system, _) = start_with(SystemOptions::new().ask_timeout(timeout));
+        let (actor, _gate) = held(&system, &Puppet::default(), "slow", plain()).await;
+        let began = Instant::now();
+        let [prompt, late, set_late] = [(); 3].map(|()| actor.ask(Do::Count));
+        assert!(prompt.await.unwrap_err().is_timeout() && began.elapsed() >= timeout);
+        // Whose timer is due first does not depend on how busy the machine is.
+        let mut later = std::pin::pin!(tokio::time::sleep(timeout * 9 / 10));
+        for ask in [late, set_late.timeout(timeout)] {
+            tokio::select! {
+                biased;
+                outcome = ask => assert!(outcome.unwrap_err().is_timeout()),
+                () = &mut later => panic!("its timeout began when it was first polled"),
+            }
+        }
+    });
+}

@@ -117,17 +117,27 @@ async fn a_replay_keeps_its_identity_until_it_is_really_handled_or_lost() {
     let sender = puppet.spawn(&system, "sender", plain());
     let mailbox = Mailbox::bounded(1).overflow(Overflow::DropHead);
     let actor = puppet.spawn(&system, "a", plain().mailbox(mailbox));
+    struct Replaying(Log<u32>, u32);
+    impl spi::Completion for Replaying {
+        fn handled(self: Box<Self>) {
+            self.0.push(self.1);
+        }
+    }
+    let handled = Log::default();
     let replay = |count, message: Do| {
         let info = ReplayInfo {
-            id: DeadLetter::next_id(),
+            id: spi::next_letter_id(),
             count,
             claim: 1,
         };
-        actor.erase().try_reserve().unwrap().redeliver(
-            Box::new(message),
-            Some(sender.path().clone()),
-            info,
-        );
+        let headers = spi::Headers {
+            sender: Some(sender.path().clone()),
+            replay: Some(info),
+            ..Default::default()
+        };
+        spi::Mail::new(Box::new(message), "Do", headers)
+            .completed_by(Replaying(handled.clone(), count))
+            .deliver_into(spi::try_reserve(&actor.erase()).unwrap());
     };
     let counts = || {
         let lost = sink
@@ -136,14 +146,7 @@ async fn a_replay_keeps_its_identity_until_it_is_really_handled_or_lost() {
             .iter()
             .map(|it| (it.replay().unwrap().count, it.reason()))
             .collect::<Vec<_>>();
-        (
-            sink.replayed
-                .all()
-                .iter()
-                .map(|it| it.count)
-                .collect::<Vec<_>>(),
-            lost,
-        )
+        (handled.all(), lost)
     };
 
     replay(
@@ -215,7 +218,7 @@ async fn exhausted_retries_are_logged_even_when_letters_are_silenced() {
 #[test]
 fn ids_rise_strictly_and_carry_the_time() {
     let before = jiff::Timestamp::now().as_millisecond();
-    let ids: Vec<_> = (0..100_000).map(|_| DeadLetter::next_id()).collect();
+    let ids: Vec<_> = (0..100_000).map(|_| spi::next_letter_id()).collect();
     assert!(ids.is_sorted_by(|a, b| a < b));
     let (seconds, nanos) = ids[0].get_timestamp().unwrap().to_unix();
     let millisecond = seconds as i64 * 1_000 + i64::from(nanos / 1_000_000);
@@ -227,7 +230,7 @@ fn ids_are_version_7_and_rise_and_tell_the_time() {
     let now = || jiff::Timestamp::now().as_millisecond() as u64;
     let (before, ids) = (
         now(),
-        Vec::from_iter((0..50_000).map(|_| DeadLetter::next_id())),
+        Vec::from_iter((0..50_000).map(|_| spi::next_letter_id())),
     );
     let after = now();
     assert!(ids.is_sorted_by(|earlier, later| earlier < later));

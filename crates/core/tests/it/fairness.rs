@@ -1,6 +1,6 @@
-//! Each of these hangs, rather than fails, if something is starved.
+//! Every ready actor, task, timer and socket gets its turn.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
@@ -24,23 +24,25 @@ impl Actor for Restless {
     }
 }
 
-#[tokio::test]
-async fn endless_messages_starve_nothing_on_one_thread() {
-    let (system, _) = start();
-    let alone = system.spawn("alone", || Restless(None)).unwrap();
-    (0..100).for_each(|_| alone.tell(()));
-    let pong = system.spawn("pong", || Restless(None)).unwrap();
-    system
-        .spawn("ping", move || Restless(Some(pong.clone())))
-        .unwrap()
-        .tell(());
+#[test]
+fn endless_messages_starve_nothing_on_one_thread() {
+    on_workers(0, async {
+        let (system, _) = start();
+        let alone = system.spawn("alone", || Restless(None)).unwrap();
+        (0..100).for_each(|_| alone.tell(()));
+        let pong = system.spawn("pong", || Restless(None)).unwrap();
+        system
+            .spawn("ping", move || Restless(Some(pong.clone())))
+            .unwrap()
+            .tell(());
 
-    tokio::time::sleep(Duration::from_millis(2)).await;
-    assert_eq!(tokio::spawn(async { 7 }).await.unwrap(), 7);
-    let other = Puppet::default().spawn(&system, "other", plain());
-    assert_eq!(other.ask(Do::Count).timeout(HOUR).await.unwrap(), 0);
-    alone.stop();
-    alone.terminated().await;
+        tokio::time::sleep(Duration::from_millis(2)).await;
+        assert_eq!(tokio::spawn(async { 7 }).await.unwrap(), 7);
+        let other = Puppet::default().spawn(&system, "other", plain());
+        assert_eq!(other.ask(Do::Count).timeout(HOUR).await.unwrap(), 0);
+        alone.stop();
+        alone.terminated().await;
+    });
 }
 
 #[tokio::test(start_paused = true)]
@@ -54,72 +56,81 @@ async fn a_handler_never_runs_on_its_callers_stack() {
     assert_eq!(ask.await.unwrap(), 1);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 3)]
-async fn actors_left_behind_a_long_handler_are_taken_by_idle_workers() {
-    let ((system, _), puppet) = (start(), Puppet::default());
-    let [a, b, c] = ["a", "b", "c"].map(|name| puppet.spawn(&system, name, plain()));
-    for _ in 0..20 {
-        let barrier = Arc::new(Barrier::new(3));
-        let meet = move |next: Option<(ActorRef<Do>, Do)>| {
-            let barrier = barrier.clone();
-            Do::run(move |_, _| {
-                next.iter()
-                    .for_each(|(actor, message)| actor.tell(message.clone()));
-                barrier.wait();
-            })
-        };
-        a.tell(meet(Some((b.clone(), meet(Some((c.clone(), meet(None))))))));
-        a.ask(Do::Count).timeout(HOUR).await.unwrap();
-    }
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn an_actor_woken_by_a_task_that_then_hogs_its_worker_still_runs() {
-    let (system, _) = start();
-    let actor = Puppet::default().spawn(&system, "a", plain());
-    let hog = tokio::spawn(async move {
+#[test]
+fn actors_left_behind_a_long_handler_are_taken_by_idle_workers() {
+    on_workers(3, async {
+        let ((system, _), puppet) = (start(), Puppet::default());
+        let [a, b, c] = ["a", "b", "c"].map(|name| puppet.spawn(&system, name, plain()));
         for _ in 0..20 {
-            actor.ask(Do::Count).timeout(HOUR).await.unwrap();
-            let (done, wait) = std::sync::mpsc::channel();
-            actor.tell(Do::run(move |_, _| done.send(7).unwrap()));
-            assert_eq!(wait.recv(), Ok(7));
+            let barrier = Arc::new(Barrier::new(3));
+            let meet = move |next: Option<(ActorRef<Do>, Do)>| {
+                let barrier = barrier.clone();
+                Do::run(move |_, _| {
+                    next.iter()
+                        .for_each(|(actor, message)| actor.tell(message.clone()));
+                    barrier.wait();
+                })
+            };
+            a.tell(meet(Some((b.clone(), meet(Some((c.clone(), meet(None))))))));
+            a.ask(Do::Count).timeout(HOUR).await.unwrap();
         }
     });
-    hog.await.unwrap();
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 3)]
-async fn a_handler_that_blocks_on_and_on_holds_up_none_of_the_actors_that_it_tells() {
-    let (system, _) = start();
-    let [blocker, other] = ["a", "b"].map(|name| Puppet::default().spawn(&system, name, plain()));
-    blocker.tell(Do::run(move |_, _| {
-        for _ in 0..3 {
-            let (done, wait) = std::sync::mpsc::channel();
-            other.tell(Do::run(move |_, _| done.send(7).unwrap()));
-            assert_eq!(wait.recv(), Ok(7));
-            // Long enough for all else to fall asleep.
-            std::thread::sleep(Duration::from_millis(20));
-        }
-    }));
-    blocker.ask(Do::Count).timeout(HOUR).await.unwrap();
-    assert_eq!(blocker.erase().restarts(), 0);
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn timers_fire_while_a_handler_blocks_the_worker_that_was_watching_them() {
-    let (system, _) = start();
-    let actor = Puppet::default().spawn(&system, "a", plain());
-    for _ in 0..5 {
-        let (actor, barrier) = (actor.clone(), Arc::new(Barrier::new(2)));
-        let theirs = barrier.clone();
-        tokio::spawn(async move {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-            actor.tell(Do::run(move |_, _| _ = theirs.wait()));
+#[test]
+fn an_actor_woken_by_a_task_that_then_hogs_its_worker_still_runs() {
+    on_workers(2, async {
+        let (system, _) = start();
+        let actor = Puppet::default().spawn(&system, "a", plain());
+        let hog = tokio::spawn(async move {
+            for _ in 0..20 {
+                actor.ask(Do::Count).timeout(HOUR).await.unwrap();
+                let (done, wait) = std::sync::mpsc::channel();
+                actor.tell(Do::run(move |_, _| done.send(7).unwrap()));
+                assert_eq!(wait.recv(), Ok(7));
+            }
         });
-        tokio::time::sleep(Duration::from_millis(30)).await;
-        barrier.wait();
-    }
-    assert_eq!(actor.ask(Do::Count).timeout(HOUR).await.unwrap(), 0);
+        hog.await.unwrap();
+    });
+}
+
+#[test]
+fn a_handler_that_blocks_on_and_on_holds_up_none_of_the_actors_that_it_tells() {
+    on_workers(3, async {
+        let (system, _) = start();
+        let [blocker, other] =
+            ["a", "b"].map(|name| Puppet::default().spawn(&system, name, plain()));
+        blocker.tell(Do::run(move |_, _| {
+            for _ in 0..3 {
+                let (done, wait) = std::sync::mpsc::channel();
+                other.tell(Do::run(move |_, _| done.send(7).unwrap()));
+                assert_eq!(wait.recv(), Ok(7));
+                // Long enough for all else to fall asleep.
+                std::thread::sleep(Duration::from_millis(20));
+            }
+        }));
+        blocker.ask(Do::Count).timeout(HOUR).await.unwrap();
+        assert_eq!(blocker.erase().restarts(), 0);
+    });
+}
+
+#[test]
+fn timers_fire_while_a_handler_blocks_the_worker_that_was_watching_them() {
+    on_workers(2, async {
+        let (system, _) = start();
+        let actor = Puppet::default().spawn(&system, "a", plain());
+        for _ in 0..5 {
+            let (actor, barrier) = (actor.clone(), Arc::new(Barrier::new(2)));
+            let theirs = barrier.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                actor.tell(Do::run(move |_, _| _ = theirs.wait()));
+            });
+            tokio::time::sleep(Duration::from_millis(30)).await;
+            barrier.wait();
+        }
+        assert_eq!(actor.ask(Do::Count).timeout(HOUR).await.unwrap(), 0);
+    });
 }
 
 /// Once past the gate, uses this many tokio resources that are ready, and replies.
@@ -138,79 +149,164 @@ impl Actor for Spender {
     }
 }
 
-#[tokio::test(start_paused = true)]
-async fn actors_that_use_up_tokios_budget_do_not_starve_one_between_them() {
-    let ((system, _), gate) = (start(), Gate::new());
-    let [_before, modest, _after] = [u64::MAX, 1, u64::MAX].map(|units| {
-        let spender = system.spawn_anonymous(move || Spender(units)).unwrap();
-        spender.ask(|done| (gate.clone(), done))
+#[test]
+fn actors_that_use_up_tokios_budget_do_not_starve_one_between_them() {
+    on_workers(0, async {
+        let ((system, _), gate) = (start(), Gate::new());
+        let [_before, modest, _after] = [u64::MAX, 1, u64::MAX].map(|units| {
+            let spender = system.spawn_anonymous(move || Spender(units)).unwrap();
+            spender.ask(|done| (gate.clone(), done)).timeout(HOUR)
+        });
+        settle().await;
+        gate.open();
+        modest.await.unwrap();
     });
-    settle().await;
-    gate.open();
-    modest.await.unwrap();
 }
 
-/// Spawns children, `depth` levels down, and stops when they have all reported.
+/// Gives each of its messages to a new child, until `left` runs out.
 #[derive(Clone)]
-struct Fork {
-    depth: u32,
-    waiting: u32,
-    parent: Option<ActorRef<()>>,
-    most_alive: Arc<AtomicU64>,
+struct Dispatcher {
+    waits_for_child: bool,
+    left: Arc<AtomicI64>,
+    /// The most children that were spawned between one child's spawn and its first turn.
+    most_overtaken: Arc<AtomicI64>,
 }
 
-impl Fork {
-    fn report(&self, ctx: &Context<Self>) {
-        self.parent.iter().for_each(|parent| parent.tell(()));
+/// Knows what was left when it was spawned.
+struct Child(Dispatcher, i64);
+
+impl Actor for Child {
+    type Message = Reply<()>;
+
+    async fn handle(&mut self, reply: Reply<()>, ctx: &mut Context<Self>) -> ActorResult {
+        self.0
+            .most_overtaken
+            .fetch_max(self.1 - self.0.left.load(Relaxed), Relaxed);
+        reply.send(());
         ctx.stop();
+        Ok(())
     }
 }
 
-impl Actor for Fork {
+impl Actor for Dispatcher {
     type Message = ();
 
-    async fn started(&mut self, ctx: &mut Context<Self>) -> ActorResult {
-        let Some(depth) = self.depth.checked_sub(1) else {
-            self.report(ctx);
-            return Ok(());
-        };
-        let child = Self {
-            depth,
-            parent: Some(ctx.myself()),
-            ..self.clone()
-        };
-        for child in vec![child; self.waiting as usize] {
-            ctx.spawn_anonymous(move || child.clone())?;
-        }
-        let stats = ctx.system().stats();
-        self.most_alive
-            .fetch_max(stats.created - stats.terminated, Relaxed);
-        Ok(())
-    }
-
     async fn handle(&mut self, (): (), ctx: &mut Context<Self>) -> ActorResult {
-        self.waiting -= 1;
-        if self.waiting == 0 {
-            self.report(ctx);
+        let (this, left) = (self.clone(), self.left.fetch_sub(1, Relaxed));
+        let child = ctx.spawn_anonymous(move || Child(this.clone(), left))?;
+        let answer = child.ask(|reply| reply).timeout(HOUR);
+        if self.waits_for_child {
+            answer.await?;
+        }
+        if left > 0 {
+            ctx.myself().tell(())
+        } else {
+            ctx.stop()
         }
         Ok(())
     }
 }
 
-#[tokio::test]
-async fn a_tree_that_forks_and_joins_keeps_few_actors_alive() {
-    let ((system, _), most_alive) = (start(), Arc::<AtomicU64>::default());
-    let root = Fork {
-        depth: 5,
-        waiting: 10,
-        parent: None,
-        most_alive: most_alive.clone(),
-    };
-    system
-        .spawn("root", move || root.clone())
-        .unwrap()
-        .terminated()
-        .await;
-    assert_eq!(system.stats().terminated, 111_111);
-    assert!(most_alive.load(Relaxed) < 10_000, "{most_alive:?}");
+#[test]
+fn a_new_child_is_not_starved_by_newer_children() {
+    const PARENTS: i64 = 300;
+    for waits_for_child in [false, true] {
+        on_workers(0, async move {
+            let (system, _) = start();
+            let (left, most_overtaken) = (Arc::new(AtomicI64::new(150_000)), Arc::default());
+            let dispatcher = Dispatcher {
+                waits_for_child,
+                left,
+                most_overtaken,
+            };
+            let parents = Vec::from_iter((0..PARENTS).map(|_| {
+                let dispatcher = dispatcher.clone();
+                system.spawn_anonymous(move || dispatcher.clone()).unwrap()
+            }));
+            parents.iter().for_each(|parent| parent.tell(()));
+            for parent in parents {
+                parent.terminated().await;
+            }
+            // A child waits for at most one turn of each parent, and a turn starts a bounded number.
+            let most = dispatcher.most_overtaken.load(Relaxed);
+            assert!(most < PARENTS * 200, "{most}");
+        });
+    }
+}
+
+/// Blocks its thread for a while with each message, and always has another.
+struct Blocker(
+    Option<tokio::sync::mpsc::UnboundedSender<()>>,
+    Arc<AtomicU64>,
+);
+
+impl Actor for Blocker {
+    type Message = Duration;
+
+    async fn handle(&mut self, pause: Duration, ctx: &mut Context<Self>) -> ActorResult {
+        self.0.take().inspect(|served| _ = served.send(()));
+        std::thread::sleep(pause);
+        self.1.fetch_add(1, Relaxed);
+        ctx.myself().tell(pause);
+        Ok(())
+    }
+}
+
+#[test]
+fn busy_blocking_actors_take_turns_and_leave_threads_to_others() {
+    on_workers(2, async {
+        let ((system, _), (served, mut all_served)) =
+            (start(), tokio::sync::mpsc::unbounded_channel());
+        for _ in 0..600 {
+            let (served, options) = (served.clone(), SpawnOptions::new().blocking());
+            let blocker = move || Blocker(Some(served.clone()), Arc::default());
+            system
+                .spawn_anonymous_with(options, blocker)
+                .unwrap()
+                .tell(Duration::from_millis(50));
+        }
+        for _ in 0..600 {
+            all_served.recv().await.unwrap();
+        }
+        assert_eq!(tokio::task::spawn_blocking(|| 7).await.unwrap(), 7);
+    });
+}
+
+#[test]
+fn slow_handlers_let_a_socket_be_served_between_any_two_of_them() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    for workers in [0, 1, 2] {
+        on_workers(workers, async move {
+            let ((system, _), handled) = (start(), Arc::<AtomicU64>::default());
+            let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            tokio::spawn(async move {
+                let (mut socket, _) = listener.accept().await.unwrap();
+                while let Ok(byte) = socket.read_u8().await {
+                    socket.write_u8(byte).await.unwrap();
+                }
+            });
+            for _ in 0..8 {
+                let handled = handled.clone();
+                let blocker = system.spawn_anonymous(move || Blocker(None, handled.clone()));
+                blocker.unwrap().tell(Duration::from_millis(10));
+            }
+            // Counted in handlers and not in time, so that a busy machine changes nothing.
+            let echoes = tokio::task::spawn_blocking(move || {
+                Vec::from_iter((0..21).map(|_| {
+                    let before = handled.load(Relaxed);
+                    std::io::Write::write_all(&mut client, &[7]).unwrap();
+                    std::io::Read::read_exact(&mut client, &mut [0]).unwrap();
+                    handled.load(Relaxed) - before
+                }))
+            });
+            let mut handlers = echoes.await.unwrap();
+            handlers.sort_unstable();
+            assert!(
+                handlers[10] <= 2 * workers.max(1) as u64,
+                "{workers} workers: {handlers:?}"
+            );
+        });
+    }
 }

@@ -293,3 +293,56 @@ async fn a_send_to_a_singleton_waits_for_room_in_the_mailbox_of_its_instance() {
     assert_eq!(puppet.noted.all(), Vec::from_iter(0..100));
     assert!(sink.letters.all().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_death_notice_follows_the_dead_actors_last_message_in_a_priority_mailbox() {
+    let ((system, _), puppet) = (start(), Puppet::default());
+    let by_number = Mailbox::priority(|message: &Do| message.number().unwrap_or(0));
+    let watcher = puppet.spawn(&system, "watcher", plain().mailbox(by_number));
+    let dying = Puppet::default().spawn(&system, "dying", plain());
+    let (watched, gate) = (dying.clone(), Gate::new());
+    watcher.tell(Do::run(move |_, ctx| ctx.watch_with(&watched, Do::Note(0))));
+    watcher.tell(Do::Wait(gate.clone()));
+    let recipient = watcher.clone();
+    dying.tell(Do::run(move |_, _| recipient.tell(Do::Note(9))));
+    dying.stop();
+    settle().await;
+    watcher.tell(Do::run(|_, ctx| {
+        (1..4).for_each(|n| ctx.myself().tell(Do::Note(n)))
+    }));
+    gate.open();
+    settle().await;
+    assert_eq!(puppet.noted.all(), [1, 2, 3, 9, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_kind_of_send_reaches_a_passivated_entity() {
+    for mailbox in [Mailbox::unbounded(), Mailbox::bounded(10)] {
+        let ((system, sink), puppet) = (start(), Puppet::default());
+        let template = puppet.clone();
+        let options = plain().mailbox(mailbox);
+        system
+            .entities_with("all", options, move |_| template.clone())
+            .unwrap();
+        let entity = system.lookup::<Do>("/user/all/entity-a").unwrap();
+        let recipient = entity.recipient();
+        for n in 0..8 {
+            tokio::time::sleep(HOUR).await;
+            assert!(system.find_running("/user/all/entity-a").is_none());
+            match n {
+                0 => entity.tell(Do::Note(n)),
+                1 => entity.try_tell(Do::Note(n)).unwrap(),
+                2 => entity.send(Do::Note(n)).await.unwrap(),
+                3 => recipient.tell(Do::Note(n)),
+                4 => recipient.try_tell(Do::Note(n)).unwrap(),
+                5 => recipient.send(Do::Note(n)).await.unwrap(),
+                6 => entity.erase().tell(Do::Note(n)),
+                _ => assert_eq!(entity.ask(Do::Count).await.unwrap(), 0),
+            }
+        }
+        assert_eq!(
+            (puppet.noted.all(), sink.summary()),
+            (Vec::from_iter(0..7), vec![])
+        );
+    }
+}

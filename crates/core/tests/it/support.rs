@@ -2,9 +2,13 @@ use std::any::TypeId;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ::tracing::level_filters::LevelFilter;
+use ::tracing::subscriber::DefaultGuard;
 use parking_lot::Mutex;
 use quillon_core::*;
 use tokio::sync::Semaphore;
+use tracing_subscriber::fmt::format::{DefaultFields, Format};
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
@@ -36,16 +40,11 @@ impl<T> Clone for Log<T> {
 #[derive(Default)]
 pub(crate) struct Sink {
     pub(crate) letters: Log<DeadLetter>,
-    pub(crate) replayed: Log<ReplayInfo>,
 }
 
-impl DeadLetterSink for Sink {
+impl spi::DeadLetterSink for Sink {
     fn capture(&self, letter: DeadLetter) {
         self.letters.push(letter);
-    }
-
-    fn replay_handled(&self, replay: ReplayInfo) {
-        self.replayed.push(replay);
     }
 
     fn spawned(&self, _: TypeId, _: &'static str) {}
@@ -246,10 +245,20 @@ pub(crate) async fn held(
 }
 
 /// The log lines of this thread, for as long as the guard lives.
-pub(crate) fn capture_logs() -> (
-    impl Fn() -> Vec<String>,
-    ::tracing::subscriber::DefaultGuard,
-) {
+pub(crate) fn capture_logs() -> (impl Fn() -> Vec<String>, DefaultGuard) {
+    capture_logs_with(|log| log.with_ansi(false).finish().into())
+}
+
+type Logging = tracing_subscriber::fmt::SubscriberBuilder<
+    DefaultFields,
+    Format,
+    LevelFilter,
+    NameActors<BoxMakeWriter>,
+>;
+
+pub(crate) fn capture_logs_with<F: FnOnce(Logging) -> ::tracing::Dispatch>(
+    finish: F,
+) -> (impl Fn() -> Vec<String> + use<F>, DefaultGuard) {
     struct Writer(Log<String>);
 
     impl std::io::Write for Writer {
@@ -269,11 +278,34 @@ pub(crate) fn capture_logs() -> (
 
     let log = Log::<String>::default();
     let lines = log.clone();
-    let subscriber = tracing_subscriber::fmt()
-        .with_ansi(false)
-        .with_writer(move || Writer(log.clone()));
+    let writer = BoxMakeWriter::new(move || Writer(log.clone()));
+    let subscriber = finish(
+        tracing_subscriber::fmt()
+            .with_writer(writer)
+            .map_writer(name_actors),
+    );
     (
         move || lines.all(),
-        ::tracing::subscriber::set_default(subscriber.finish()),
+        ::tracing::dispatcher::set_default(&subscriber),
     )
+}
+
+/// Fails the test if `work` has not ended within a minute, even if it holds up its thread.
+pub(crate) fn on_workers(workers: usize, work: impl Future<Output = ()> + Send + 'static) {
+    let mut runtime = match workers {
+        0 => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let runtime = runtime
+        .worker_threads(workers.max(1))
+        .enable_all()
+        .build()
+        .unwrap();
+    let (done, wait) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        runtime.block_on(work);
+        done.send(()).unwrap();
+    });
+    wait.recv_timeout(Duration::from_secs(60))
+        .expect("the test ends, without a panic");
 }

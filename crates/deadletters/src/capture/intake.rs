@@ -4,9 +4,8 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use quillon_core::{
-    DeadLetter, DurableError, DurableType, Payload, Registry, Value, clean_error_text,
-};
+use quillon_core::spi::clean_error_text;
+use quillon_core::{DeadLetter, DurableError, DurableType, Payload, Registry, Value};
 
 use crate::{DeadLetterSettings, Draft, Entry, EntryPayload, Sanitizer, Store};
 

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quillon_core::DeadLetter;
+use quillon_core::spi::follow_letter_id;
 use tokio::time::Instant;
 
 use super::limits::Limits;
@@ -126,7 +126,7 @@ pub(crate) async fn follow_newest(
         ..Query::default()
     };
     let id = store.span(&newest).await?.map(|span| span.last);
-    Ok(id.inspect(|&id| DeadLetter::follow_id(id)).map(time_of))
+    Ok(id.inspect(|&id| follow_letter_id(id)).map(time_of))
 }
 
 /// Whether `deadline` has passed; if so, sets it `period` ahead.

@@ -8,7 +8,8 @@ use futures::FutureExt;
 use hashbrown::HashMap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quillon_core::{ReplayInfo, clean_error_text};
+use quillon_core::ReplayInfo;
+use quillon_core::spi::{Completion, Headers, Mail, Trace, clean_error_text, take_message};
 use tokio::sync::{OwnedSemaphorePermit, RwLock};
 use uuid::Uuid;
 
@@ -55,6 +56,15 @@ impl Claims {
     }
 }
 
+/// Ends the replay of a message that is handled. One that is lost comes back to the sink as a letter.
+struct Replaying(Arc<Shared>, ReplayInfo);
+
+impl Completion for Replaying {
+    fn handled(self: Box<Self>) {
+        self.0.end_replay(self.1, Ending::Handled);
+    }
+}
+
 impl Shared {
     /// Records how a replay ended.
     pub(crate) fn end_replay(&self, replay: ReplayInfo, ending: Ending) {
@@ -94,7 +104,7 @@ impl Shared {
     }
 
     async fn claim_and_deliver(
-        &self,
+        self: &Arc<Self>,
         plans: Vec<Plan>,
         options: &ReplayOptions,
     ) -> Result<Vec<Outcome>, LetterStoreError> {
@@ -178,12 +188,19 @@ impl Shared {
                 Route::Actor {
                     permit, message, ..
                 } => {
-                    let sender = entry.sender.as_ref().and_then(|path| path.parse().ok());
+                    let headers = Headers {
+                        trace: entry.trace_id.as_deref().map(Trace::resume),
+                        sender: entry.sender.as_ref().and_then(|path| path.parse().ok()),
+                        replay: Some(replay),
+                        ..Headers::default()
+                    };
                     hold(entry);
-                    if let Some((permit, message)) = permit.zip(message.take()) {
-                        permit.redeliver(message, sender, replay);
+                    if let Some((permit, message)) = permit.zip(take_message(&message)) {
+                        Mail::new(message, "a replayed message", headers)
+                            .completed_by(Replaying(self.clone(), replay))
+                            .deliver_into(permit);
                     } else {
-                        let cause = "a subscriber took the message".into();
+                        let cause = "another replay took the message".into();
                         self.end_replay(
                             replay,
                             Ending::Released(TransportError {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quillon_core::{AnyRef, Codec, Encoded, Permit, SendFailure, Value, clean_error_text};
+use quillon_core::spi::{self, Permit, clean_error_text};
+use quillon_core::{AnyRef, Codec, Encoded, SendFailure, Value};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Replay, ReplayOptions, Transport};
@@ -41,14 +42,14 @@ impl Plan {
 
     pub(super) fn try_reserve(&mut self) -> Result<(), Replay> {
         if let Route::Actor { actor, permit, .. } = &mut self.route {
-            *permit = Some(actor.try_reserve().map_err(refusal)?);
+            *permit = Some(spi::try_reserve(actor).map_err(refusal)?);
         }
         Ok(())
     }
 
     pub(super) async fn reserve(&mut self) -> Result<(), Replay> {
         if let Route::Actor { actor, permit, .. } = &mut self.route {
-            *permit = Some(actor.reserve().await.map_err(refusal)?);
+            *permit = Some(spi::reserve(actor).await.map_err(refusal)?);
         }
         Ok(())
     }
@@ -163,7 +164,7 @@ impl DeadLetters {
         let known = stored.and_then(|stored| Some(registry.by_name(&stored.name)?.id()));
         let known = known.or_else(|| Some(entry.payload.live_value()?.message_type_id()));
         let actor = match known {
-            Some(message) => self.system.resolve_as(path, message),
+            Some(message) => spi::resolve_as(&self.system, path, message),
             None => self.system.resolve(path),
         };
         let actor = actor.ok_or(Replay::UnresolvedRecipient)?;
@@ -199,7 +200,7 @@ impl DeadLetters {
 
     fn decode(&self, encoded: &Encoded) -> Result<Value, Replay> {
         let decode = || self.shared.intake.registry.decode(encoded);
-        quillon_core::remote::reading_stored(&self.system, decode)
+        spi::reading_stored(&self.system, decode)
             .map(Value::from_box)
             .map_err(undecodable)
     }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quillon_core::{DeadLetter, Reason, ReplayInfo, clean_error_text};
+use quillon_core::spi::clean_error_text;
+use quillon_core::{DeadLetter, Reason, ReplayInfo};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::TransportError;

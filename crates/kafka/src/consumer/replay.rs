@@ -129,7 +129,7 @@ impl Transport for Replayer {
             .map(|it| (it.decodes)(record))
             .reduce(Result::or);
         decoded.unwrap_or(Ok(())).map_err(|error| {
-            quillon_core::clean_error_text(&format_args!(
+            quillon_core::spi::clean_error_text(&format_args!(
                 "the payload does not decode; edit it, or change the handler: {error}"
             ))
         })

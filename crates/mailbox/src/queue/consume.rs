@@ -1,14 +1,14 @@
-//! The consumer's side: taking an item, and parking when there is none.
+//! The consumer's side: taking an item, and suspending when there is none.
 
 use std::mem;
 use std::task::Waker;
 
 use super::{Queue, State};
+use crate::Lock;
 use crate::cursor::{Cursor, Next};
-use crate::lock::Guard;
 use crate::rest::Kind;
 
-/// What a parked consumer waits for.
+/// What a suspended consumer waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Until {
     /// An item, the close, or a wake.
@@ -21,19 +21,21 @@ pub enum Until {
 #[derive(Debug)]
 pub struct Slow;
 
-/// The consumer's place, with the queue locked.
-#[must_use = "the consumer must occupy it"]
-pub struct Berth<'a, T, C>(Guard<'a, State<T, C>>);
-
-impl<T, C> Berth<'_, T, C> {
-    /// Leaves the consumer here. The release of the lock is its last access to the queue.
-    #[inline(always)]
-    pub fn occupy(mut self, consumer: C) {
-        mem::forget(self.0.consumer.replace(consumer));
-    }
-}
-
 impl<T, C> State<T, C> {
+    #[inline(always)]
+    fn suspend(&mut self, consumer: C, until: Until) -> Result<(), C> {
+        let wants_item = until == Until::Item;
+        if mem::take(&mut self.woken)
+            || (wants_item
+                && (self.closed || self.first.is_some() || (self.ordered && self.len() > 0)))
+        {
+            return Err(consumer);
+        }
+        self.wants_item = wants_item;
+        mem::forget(self.consumer.replace(consumer));
+        Ok(())
+    }
+
     #[inline(always)]
     fn run_dry<R>(&self, cursor: &mut Cursor<T>) -> Option<R> {
         if self.closed {
@@ -45,7 +47,7 @@ impl<T, C> State<T, C> {
 
 impl<T, C> Queue<T, C> {
     /// Takes the next item. With none, the queue [has ended](Cursor::has_ended) or it is time to
-    /// [`park`](Self::park), which also notices an item that this missed.
+    /// [`suspend`](Self::suspend), which also notices an item that this missed.
     pub fn pop(&self, cursor: &mut Cursor<T>) -> Option<T> {
         self.pop_quickly(cursor, |item| item)
             .unwrap_or_else(|Slow| self.pop_slowly(cursor))
@@ -103,7 +105,7 @@ impl<T, C> Queue<T, C> {
 
     /// Takes an item by priority, or one whose room a producer is waiting for, or finds none.
     fn pop_slowly(&self, cursor: &mut Cursor<T>) -> Option<T> {
-        let mut state = self.0.lock();
+        let mut state = self.0.lock_long();
         if let Some(rest) = &mut state.rest
             && let Kind::Ordered(ordered) = &mut rest.kind
             && let Some(item) = ordered.pop()
@@ -119,27 +121,20 @@ impl<T, C> Queue<T, C> {
     }
 
     /// Leaves the consumer here, or hands it back if what it would wait for has happened.
-    #[inline(always)]
-    pub fn park(&self, consumer: C, until: Until) -> Result<(), C> {
-        match self.berth(until) {
-            Some(berth) => berth.occupy(consumer),
-            None => return Err(consumer),
-        }
-        Ok(())
+    pub fn suspend(&self, consumer: C, until: Until) -> Result<(), C> {
+        self.0.lock().suspend(consumer, until)
     }
 
-    /// [`park`](Self::park) in two steps, for a consumer that itself keeps the queue alive.
+    /// Like [`suspend`](Self::suspend), for a consumer that itself keeps the queue alive. That
+    /// spares the caller a second reference count, which is two of a hop's six atomic operations.
+    ///
+    /// # Safety
+    ///
+    /// The queue must be alive for as long as the consumer is.
+    #[allow(unsafe_code)]
     #[inline(always)]
-    pub fn berth(&self, until: Until) -> Option<Berth<'_, T, C>> {
-        let mut state = self.0.lock();
-        let hungry = until == Until::Item;
-        if mem::take(&mut state.woken)
-            || (hungry
-                && (state.closed || state.first.is_some() || (state.ordered && state.len() > 0)))
-        {
-            return None;
-        }
-        state.hungry = hungry;
-        Some(Berth(state))
+    pub unsafe fn suspend_owner(this: *const Self, consumer: C, until: Until) -> Result<(), C> {
+        // SAFETY: nobody can take the consumer out, and so drop it, before the lock is released.
+        unsafe { Lock::update_last(&raw const (*this).0, |state| state.suspend(consumer, until)) }
     }
 }

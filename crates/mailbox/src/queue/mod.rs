@@ -3,8 +3,8 @@
 //! Invariants, all under the one lock:
 //!
 //! 1. An accepted item leaves exactly once, by `pop`, `displace` or `drain`.
-//! 2. A parked consumer is handed to exactly one caller, who must run it.
-//! 3. A consumer is never parked while what it waits for has already happened.
+//! 2. A suspended consumer is handed to exactly one caller, who must run it.
+//! 3. A consumer is never suspended while what it waits for has already happened.
 //! 4. Nothing is accepted after `close`.
 //! 5. In an unbounded queue the order is: the consumer's batch, `first`, the other items. There
 //!    are no other items while `first` is empty.
@@ -17,9 +17,10 @@ mod produce;
 use std::collections::VecDeque;
 use std::mem;
 
-use crate::rest::Rest;
+use crate::priority::{ByPriority, Mark};
+use crate::rest::{Kind, Rest};
 use crate::{Discipline, Lock};
-pub use consume::{Berth, Slow, Until};
+pub use consume::{Slow, Until};
 pub use produce::{Accepted, Room, Vacancy};
 
 /// A queue of `T` with many producers, which also holds its consumer `C` while that waits.
@@ -30,8 +31,8 @@ struct State<T, C> {
     first: Option<T>,
     rest: Option<Box<Rest<T>>>,
     consumer: Option<C>,
-    /// The consumer is parked, and an item would end its wait.
-    hungry: bool,
+    /// The consumer is suspended, and an item would end its wait.
+    wants_item: bool,
     /// A wake came while the consumer was out.
     woken: bool,
     closed: bool,
@@ -48,18 +49,26 @@ impl<T, C> State<T, C> {
         self.rest.as_deref_mut().filter(|rest| rest.is_bounded())
     }
 
+    fn by_priority(&mut self) -> Option<&mut ByPriority<T>> {
+        match &mut self.rest.as_mut()?.kind {
+            Kind::Ordered(ordered) => ordered.by_priority.as_mut(),
+            Kind::Batched(_) => None,
+        }
+    }
+
+    /// The consumer, if an item ends its wait.
     #[inline(always)]
     fn feed(&mut self) -> Option<C> {
-        if !self.hungry {
+        if !self.wants_item {
             return None;
         }
-        self.hungry = false;
+        self.wants_item = false;
         self.consumer.take()
     }
 
     #[inline]
     fn wake(&mut self) -> Option<C> {
-        self.hungry = false;
+        self.wants_item = false;
         self.woken = self.consumer.is_none();
         self.consumer.take()
     }
@@ -75,14 +84,14 @@ impl<T, C> Queue<T, C> {
             first: None,
             rest,
             consumer: None,
-            hungry: false,
+            wants_item: false,
             woken: false,
             closed: false,
             ordered,
         }))
     }
 
-    /// Takes the consumer if it is parked; otherwise its next `park` will hand it back.
+    /// Takes the consumer if it is suspended; otherwise its next `suspend` will hand it back.
     #[must_use = "the consumer must be run"]
     #[inline]
     pub fn wake(&self) -> Option<C> {
@@ -113,7 +122,7 @@ impl<T, C> Queue<T, C> {
 
     /// Takes every waiting item of a closed queue, in order, whatever the consumer is doing.
     pub fn drain(&self) -> VecDeque<T> {
-        let state = &mut *self.0.lock();
+        let state = &mut *self.0.lock_long();
         match &mut state.rest {
             Some(rest) => rest.drain(state.first.take()),
             None => VecDeque::from_iter(state.first.take()),
@@ -122,7 +131,21 @@ impl<T, C> Queue<T, C> {
 
     /// Gives back buffer memory that was not needed since the last call. True while more may follow.
     pub fn trim(&self) -> bool {
-        self.0.lock().rest.as_mut().is_some_and(|rest| rest.trim())
+        let rest = &mut self.0.lock_long().rest;
+        rest.as_mut().is_some_and(|rest| rest.trim())
+    }
+
+    /// For a priority queue, a mark that tells the items that wait now from those that come later.
+    pub fn mark(&self) -> Option<Mark> {
+        self.0.lock_long().by_priority().map(ByPriority::mark)
+    }
+
+    /// Whether an item from before `mark` still waits.
+    pub fn holds_older_than(&self, mark: Mark) -> bool {
+        let mut state = self.0.lock_long();
+        state
+            .by_priority()
+            .is_some_and(|it| it.holds_older_than(mark))
     }
 
     /// The number of items that the consumer has not been given yet.
@@ -135,8 +158,8 @@ impl<T, C> Queue<T, C> {
         self.0.lock().closed
     }
 
-    /// Whether the consumer is parked and waiting for an item.
+    /// Whether the consumer is suspended and waiting for an item.
     pub fn is_idle(&self) -> bool {
-        self.0.lock().hungry
+        self.0.lock().wants_item
     }
 }

@@ -46,7 +46,7 @@ impl<T, C> Vacancy<'_, T, C> {
     /// The consumer that the item will wake.
     #[inline(always)]
     pub fn consumer(&mut self) -> Option<&mut C> {
-        if self.state.hungry {
+        if self.state.wants_item {
             self.state.consumer.as_mut()
         } else {
             None
@@ -86,7 +86,7 @@ impl<T, C> Vacancy<'_, T, C> {
 
 impl<T, C> Queue<T, C> {
     /// The quick way in: room for an item, if adding one calls for nothing else. Otherwise
-    /// [`push`](Self::push) knows what to do, unless it is plain already that the queue is closed.
+    /// [`push`](Self::push) knows what to do, unless the refusal is plain already.
     #[inline(always)]
     pub fn vacancy(&self) -> Result<Vacancy<'_, T, C>, Option<Refusal>> {
         let state = self.0.lock();
@@ -97,6 +97,7 @@ impl<T, C> Queue<T, C> {
             _ if !state.ordered && state.first.is_none() => Spot::First,
             Some(rest) if rest.has_incoming_room() => Spot::Incoming,
             Some(rest) if rest.has_bounded_room() => Spot::Bounded,
+            Some(rest) if rest.is_plainly_full() => return Err(Some(Refusal::Full)),
             _ => return Err(None),
         };
         Ok(Vacancy { state, place })
@@ -104,7 +105,7 @@ impl<T, C> Queue<T, C> {
 
     /// Adds an item if there is room, or hands it back. Only a priority queue reads `priority`.
     pub fn push(&self, item: T, priority: i64, room: Room) -> Result<Accepted<C>, (Refusal, T)> {
-        let state = &mut *self.0.lock();
+        let state = &mut *self.0.lock_long();
         if state.closed {
             return Err((Refusal::Closed, item));
         }
@@ -135,7 +136,7 @@ impl<T, C> Queue<T, C> {
         item: T,
         priority: i64,
     ) -> Result<(Accepted<C>, Option<T>), (Refusal, T)> {
-        let mut state = self.0.lock();
+        let mut state = self.0.lock_long();
         if state.closed {
             return Err((Refusal::Closed, item));
         }
@@ -168,7 +169,7 @@ impl<T, C> Queue<T, C> {
         waker: Option<&Waker>,
     ) -> Poll<Result<(), Refusal>> {
         let mut waker = waker.cloned();
-        let mut state = self.0.lock();
+        let mut state = self.0.lock_long();
         if state.closed {
             *place = None;
             return Poll::Ready(Err(Refusal::Closed));
@@ -196,7 +197,7 @@ impl<T, C> Queue<T, C> {
 
     /// Leaves the line at `place`; or, with no place, returns room that was reserved and not used.
     pub fn give_up(&self, place: Option<Place>) {
-        let mut state = self.0.lock();
+        let mut state = self.0.lock_long();
         let closed = state.closed;
         let Some(rest) = state.bounded().filter(|_| !closed) else {
             return;

@@ -134,13 +134,13 @@ impl<A: EventSourced> Persistent<A> {
     fn commit_failed(&mut self, error: JournalError, ctx: &mut Context<Self>) -> ActorResult {
         if let JournalError::Fenced { .. } = error {
             tracing::error!(actor = %ctx.path(), %error, "an event-sourced actor stops");
-            ctx.reject(None, &error.into(), false);
+            ctx.reject(error);
             ctx.stop_now();
             return Ok(());
         }
         self.wake_later(ctx, 0);
         if error.in_doubt() {
-            ctx.reject(None, &error.into(), true);
+            ctx.reject_in_doubt(error);
             Ok(())
         } else if error.is_outage() {
             retry_or_refuse(None, error.into(), ctx)
@@ -177,7 +177,10 @@ fn retry_or_refuse<A: Actor>(
     if has_retry_policy(ctx) {
         return Err(error);
     }
-    ctx.reject(command, &error, false);
+    match command {
+        Some(command) => ctx.reject_with(command, error),
+        None => ctx.reject(error),
+    }
     Ok(())
 }
 
@@ -235,7 +238,7 @@ impl<A: EventSourced> Actor for Persistent<A> {
             if writes {
                 // Neither a retry policy nor a bulk replay may run this command a second time.
                 let error = "the actor panicked after the command's events were committed";
-                ctx.reject(None, &error.into(), true);
+                ctx.reject_in_doubt(error);
             }
             resume_unwind(panic);
         }

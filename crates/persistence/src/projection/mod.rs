@@ -201,7 +201,7 @@ impl<P: Projection> Actor for Host<P> {
         };
         // A replay that fails again is no reason to interrupt the projection.
         if let Err(error) = handled {
-            ctx.reject(Some(skipped), &error, false);
+            ctx.reject_with(skipped, error);
         }
         Ok(())
     }

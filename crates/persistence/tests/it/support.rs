@@ -76,7 +76,7 @@ pub(crate) fn notebook(
     id: &'static str,
     snapshots: Snapshots,
 ) -> ActorRef<Note> {
-    let name = DeadLetter::next_id().to_string();
+    let name = quillon_core::spi::next_letter_id().to_string();
     system
         .spawn_with(name, SpawnOptions::new().keep_failed(), move || {
             Persistent::new(id, Notebook(snapshots))

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
-use quillon_core::{DeadLetter, Encoded, Reason};
+use quillon_core::{Encoded, Reason};
 use quillon_deadletters::store::{LetterStore, Query};
 use quillon_deadletters::{Archive, Entry, EntryPayload, Filter, Source, Status};
 use quillon_persistence::store::{Append, NewEvent};
@@ -32,7 +32,7 @@ impl Site {
 pub(crate) fn letter(number: usize) -> Entry {
     let payload = Encoded::json("Order", 1, format!(r#"{{"id":{number}}}"#)).into();
     Entry::new(
-        DeadLetter::next_id(),
+        quillon_core::spi::next_letter_id(),
         "/user/a".into(),
         "Order".into(),
         Reason::Stopped,

@@ -53,12 +53,7 @@ async fn a_refusal_leaves_the_entry_as_it_was() {
             SpawnOptions::new().mailbox(Mailbox::bounded(1)),
         );
         full.pause(true);
-        let _room = system
-            .resolve("/user/full")
-            .unwrap()
-            .try_reserve()
-            .ok()
-            .unwrap();
+        let _room = quillon_core::spi::try_reserve(&system.resolve("/user/full").unwrap()).unwrap();
 
         assert_eq!(
             queue.replay(before.id).await.unwrap(),

@@ -41,7 +41,10 @@ impl Actor for Back {
 }
 
 async fn application() {
-    tracing_subscriber::fmt().with_ansi(false).init();
+    tracing_subscriber::fmt()
+        .with_ansi(false)
+        .map_writer(quillon::name_actors)
+        .init();
     let site = Site::new(Store::Persistent);
     let (system, queue) = site.start().await;
     let pool = Router::pool_with(

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use quillon_core::{DeadLetter, Encoded, Reason};
+use quillon_core::{Encoded, Reason};
 use quillon_deadletters::store::{LetterStore, MemoryStore, contract};
 use quillon_deadletters::{Archive, Entry, EntryPayload, Filter};
 use quillon_sqlite::Database;
@@ -19,7 +19,7 @@ async fn store_with(path: &Path, payloads: &[&str]) -> Arc<dyn LetterStore> {
     let entry = |text: &&str| {
         let payload = Encoded::json("Text", 1, format!("{text:?}")).into();
         Entry::new(
-            DeadLetter::next_id(),
+            quillon_core::spi::next_letter_id(),
             "/user/a".into(),
             "Text".into(),
             Reason::Stopped,

@@ -83,16 +83,13 @@ async fn any_text_is_an_id_with_a_path_of_its_own() {
 async fn a_replay_starts_its_entity_and_room_reserved_for_it_survives_passivation() {
     let kit = TestKit::new();
     let (carts, notes) = family(&kit);
-    let permit = kit
-        .resolve("/user/carts/entity-a")
-        .unwrap()
-        .reserve()
+    let permit = spi::reserve(&kit.resolve("/user/carts/entity-a").unwrap())
         .await
         .unwrap();
     assert_eq!(carts.active(), 1);
     kit.advance(secs(300)).await;
     let info = ReplayInfo {
-        id: DeadLetter::next_id(),
+        id: spi::next_letter_id(),
         count: 1,
         claim: 1,
     };
@@ -100,7 +97,11 @@ async fn a_replay_starts_its_entity_and_room_reserved_for_it_survives_passivatio
         assert_eq!(ctx.replay(), Some(info));
         ctx.myself().tell(Cue::Note(1));
     });
-    permit.redeliver(Box::new(replayed), None, info);
+    let headers = spi::Headers {
+        replay: Some(info),
+        ..Default::default()
+    };
+    spi::Mail::new(Box::new(replayed), "Cue", headers).deliver_into(permit);
     notes.expect(1).await;
     kit.expect_no_dead_letters().await;
 }

@@ -80,13 +80,9 @@ async fn race(options: SpawnOptions<Numbered>, only_waiting_sends: bool) {
                     0 if !only_waiting_sends => entities.tell(&id, message),
                     1 if !only_waiting_sends => system.select(path).tell(message),
                     2 => {
-                        let permit = system.resolve(path).unwrap().reserve().await.unwrap();
-                        let info = ReplayInfo {
-                            id: DeadLetter::next_id(),
-                            count: 1,
-                            claim: 1,
-                        };
-                        permit.redeliver(Box::new(message), None, info);
+                        let permit = spi::reserve(&system.resolve(path).unwrap()).await.unwrap();
+                        spi::Mail::new(Box::new(message), "", Default::default())
+                            .deliver_into(permit);
                     }
                     _ => entities.get(&id).send(message).await.unwrap(),
                 }

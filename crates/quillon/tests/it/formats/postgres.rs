@@ -27,7 +27,7 @@ impl Site {
     async fn empty() -> Option<Self> {
         let (server, name) = (
             postgres_url()?,
-            format!("test_{}", quillon::DeadLetter::next_id().simple()),
+            format!("test_{}", quillon::Uuid::now_v7().simple()),
         );
         let create = format!("CREATE DATABASE {name} TEMPLATE template0");
         connect(&server).await.batch_execute(&create).await.unwrap();

@@ -64,7 +64,7 @@ impl Place {
     fn postgres() -> Option<Self> {
         Some(Self::at(
             &postgres_url()?,
-            &format!("test_{}", DeadLetter::next_id().simple()),
+            &format!("test_{}", quillon_core::spi::next_letter_id().simple()),
         ))
     }
 

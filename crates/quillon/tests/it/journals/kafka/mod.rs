@@ -85,7 +85,10 @@ impl Kafka {
     }
 
     fn at(brokers: String, mock: Option<MockCluster<'static, DefaultProducerContext>>) -> Self {
-        let name = format!("quillon-test-{}", DeadLetter::next_id().simple());
+        let name = format!(
+            "quillon-test-{}",
+            quillon_core::spi::next_letter_id().simple()
+        );
         Self {
             producer: client(&brokers)
                 .set("enable.idempotence", "true")

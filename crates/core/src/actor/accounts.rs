@@ -1,0 +1,208 @@
+//! The accounts of the current message: it is begun once, and then handled, passed on or lost.
+
+use std::any::type_name;
+use std::mem;
+use std::time::Instant;
+
+use super::state::{Duty, State};
+use crate::error::ActorError;
+use crate::message::{Attached, Completion, Loss, Reason, Stopwatch};
+use crate::options::Retry;
+use crate::trace::{self, Repr, Trace, scope};
+use crate::tree::{Envelope, Meta, Worker, current};
+use crate::unwind::{catch, discard};
+
+impl<M: Send + 'static> State<M> {
+    /// Takes on the message whose meta is in place. False if it has been withdrawn.
+    #[inline(always)]
+    pub(super) fn begin(&mut self, worker: &Worker) -> bool {
+        worker.count_step();
+        let local_trace = match &self.meta.attached {
+            Attached::Plain(id) => Some(*id),
+            Attached::Ask(ask) => match ask.trace() {
+                None => Some(None),
+                Some(Trace(Repr::Local(id))) => Some(Some(*id)),
+                Some(_) => None,
+            },
+            _ => None,
+        };
+        match local_trace {
+            Some(id) if !trace::spans_are_on() => scope::enter_local(id),
+            _ if self.begin_slowly(worker) => {}
+            _ => return false,
+        }
+        worker.local.meter.delivered.add(1);
+        self.duty = Duty::Handling;
+        true
+    }
+
+    #[inline(never)]
+    fn begin_slowly(&mut self, worker: &Worker) -> bool {
+        match &mut self.meta.attached {
+            Attached::Trace(context) if trace::continues(context) => return true,
+            Attached::Boxed(boxed) => {
+                if boxed.completion.as_mut().is_some_and(|it| !it.begin()) {
+                    self.release();
+                    return false;
+                }
+                if let Some(Stopwatch::Sent(sent)) = boxed.stopwatch {
+                    let now = Instant::now();
+                    worker.local.meter.waiting.record(now - sent);
+                    boxed.stopwatch = Some(Stopwatch::Begun(now));
+                }
+            }
+            _ => {}
+        }
+        self.enter_scope();
+        true
+    }
+
+    /// Enters the trace, and perhaps a span, of the current message.
+    pub(super) fn enter_scope(&self) {
+        let attached = &self.meta.attached;
+        let is_echo = attached.headers().is_some_and(|it| it.echo.is_some());
+        trace::enter_handler(attached.trace(), is_echo, type_name::<M>(), || {
+            self.base().path()
+        });
+    }
+
+    /// Like `begin`, but keeps a copy first if the actor was spawned to.
+    pub(super) fn begin_carefully(&mut self, envelope: Envelope<M>, worker: &Worker) -> Option<M> {
+        let Envelope { message, meta } = envelope;
+        if let Some(extras) = self.existing_extras()
+            && let Some(copy) = extras.copy
+        {
+            extras.kept = catch(|| copy(&message)).ok();
+        }
+        self.meta = meta;
+        if self.begin(worker) {
+            return Some(message);
+        }
+        discard(message);
+        None
+    }
+
+    /// The handler returned `Ok`. The sender stays in `meta`, where it may be of use again.
+    #[inline(always)]
+    pub(crate) fn finish(&mut self) {
+        self.duty = Duty::None;
+        if self.careful || !matches!(self.meta.attached, Attached::Plain(_)) {
+            self.finish_slowly();
+        }
+    }
+
+    #[inline(never)]
+    fn finish_slowly(&mut self) {
+        self.release().handled();
+    }
+
+    /// Drops the copy of the message, stops its stopwatch, and returns what was attached to it.
+    #[inline(always)]
+    fn release(&mut self) -> Attached {
+        if let Some(extras) = self.existing_extras() {
+            discard(extras.kept.take());
+        }
+        let boxed = self.meta.attached.existing_boxed();
+        if let Some(Stopwatch::Begun(begun)) = boxed.and_then(|it| it.stopwatch.take()) {
+            current::worker(|worker| worker.local.meter.handling.record(begun.elapsed()));
+        }
+        mem::take(&mut self.meta.attached)
+    }
+
+    /// Puts `message` in the current one's envelope, in which it takes that one's place.
+    pub(crate) fn pass_on<N>(&mut self, message: N) -> Envelope<N> {
+        let attached = match self.duty {
+            Duty::Handling => self.release(),
+            Duty::PassedOn | Duty::None => scope::trace().into(),
+        };
+        let sender = self.meta.sender.clone().filter(|_| self.duty != Duty::None);
+        if self.duty == Duty::Handling {
+            self.duty = Duty::PassedOn;
+        }
+        Envelope {
+            message,
+            meta: Meta { sender, attached },
+        }
+    }
+
+    /// Of the current message; none in a hook.
+    pub(crate) fn meta(&self) -> Option<&Meta> {
+        (self.duty != Duty::None).then_some(&self.meta)
+    }
+
+    /// The caller takes over the duty to tell it how the message ends.
+    pub(crate) fn take_completion<C: Completion>(&mut self) -> Option<Box<C>> {
+        self.meta.attached.take_completion()
+    }
+
+    pub(crate) fn retry_policy(&mut self) -> Option<Retry> {
+        self.existing_extras()?.retry
+    }
+
+    /// A fresh copy of the current message, if it was kept.
+    pub(super) fn copy_for_retry(&mut self) -> Option<M> {
+        let extras = self.existing_extras()?;
+        let (copy, kept) = (extras.copy?, extras.kept.as_ref()?);
+        catch(|| copy(kept)).ok()
+    }
+
+    /// Makes a dead letter of the current message, if this actor still answers for it. The letter
+    /// holds `message`, or else the copy that was kept.
+    #[cold]
+    pub(crate) fn fail_message(&mut self, message: Option<M>, failure: Failure<'_>) {
+        let kept = message.or_else(|| self.existing_extras()?.kept.take());
+        let meta = Meta {
+            attached: self.release(),
+            sender: self.meta.sender.take(),
+        };
+        if mem::replace(&mut self.duty, Duty::None) != Duty::Handling {
+            return discard(kept);
+        }
+        let Failure {
+            error,
+            reason,
+            attempts,
+            in_doubt,
+        } = failure;
+        let reason = if error.is_cancellation() {
+            Reason::Cancelled
+        } else {
+            reason
+        };
+        let mut loss = Loss::new(self.base().path(), reason).error(error);
+        (loss.attempts, loss.in_doubt) = (Some(attempts), in_doubt);
+        self.system().exit.lose(kept, meta, loss);
+    }
+}
+
+/// How a handler failed.
+pub(crate) struct Failure<'a> {
+    pub(crate) error: &'a ActorError,
+    pub(crate) reason: Reason,
+    pub(crate) attempts: u32,
+    pub(crate) in_doubt: bool,
+}
+
+impl<'a> Failure<'a> {
+    /// At the first attempt.
+    pub(crate) fn of(error: &'a ActorError) -> Self {
+        Self {
+            error,
+            reason: Reason::HandlerFailed,
+            attempts: 1,
+            in_doubt: false,
+        }
+    }
+}
+
+/// However the actor's task ends, nothing that it answers for goes unaccounted.
+impl<M: Send + 'static> Drop for State<M> {
+    fn drop(&mut self) {
+        if self.duty == Duty::Handling {
+            self.fail_message(None, Failure::of(&ActorError::cancelled()));
+        }
+        if self.extras.is_some() {
+            self.unwatch_where(|_| true);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What other crates can do with a message of any type: one that comes from another node or from a
+//! store, or is on its way to one.
+
+use std::any::Any;
+
+use crate::api::ActorSystem;
+use crate::error::ActorError;
+use crate::message::{Attached, Completion, Headers, Loss, Reason};
+use crate::path::ActorPath;
+use crate::refs::{AnyRef, Permit};
+use crate::tree::{Envelope, Mail, Meta, WhenFull};
+use crate::unwind::discard;
+
+impl Mail {
+    /// A message that no actor of this process has sent. `type_name` is for its dead letter.
+    pub fn new(message: Box<dyn Any + Send>, type_name: &'static str, headers: Headers) -> Self {
+        let attached = match headers {
+            Headers {
+                trace,
+                sender: None,
+                replay: None,
+                delivery: None,
+                due_at: None,
+                is_ask: false,
+                echo: None,
+            } => trace.into(),
+            headers => {
+                let mut attached = Attached::default();
+                attached.boxed().headers = headers;
+                attached
+            }
+        };
+        let meta = Meta {
+            sender: None,
+            attached,
+        };
+        Self {
+            envelope: Envelope { message, meta },
+            type_name,
+            has_waited: false,
+        }
+    }
+
+    /// Has `completion` told how the message ends.
+    pub fn completed_by(mut self, completion: impl Completion) -> Self {
+        self.envelope.meta.attached.boxed().completion = Some(Box::new(completion));
+        self
+    }
+
+    /// See [`waited`](Self::waited).
+    pub fn has_waited(&self) -> bool {
+        self.has_waited
+    }
+
+    /// The message.
+    pub fn message(&self) -> &dyn Any {
+        &*self.envelope.message
+    }
+
+    /// The actor that sent it.
+    pub fn sender(&self) -> Option<&ActorPath> {
+        self.envelope.meta.sender_path()
+    }
+
+    /// Its headers, if there may be more to them than a trace.
+    pub fn headers(&self) -> Option<&Headers> {
+        self.envelope.meta.attached.headers()
+    }
+
+    /// Tells `actor`.
+    pub fn deliver(self, actor: &AnyRef) {
+        let when_full = if self.has_waited {
+            WhenFull::Exceed
+        } else {
+            WhenFull::Overflow
+        };
+        actor.0.deliver_mail(self, when_full);
+    }
+
+    /// Tells the actor at which `room` was reserved.
+    pub fn deliver_into(self, room: Permit) {
+        room.into_cell().deliver_mail(self, WhenFull::UseReserved);
+    }
+
+    /// Another node answers for it now.
+    pub fn acknowledged(self) {
+        self.envelope.meta.attached.handled();
+        discard(self.envelope.message);
+    }
+
+    /// Makes a dead letter of it.
+    pub fn lose(self, system: &ActorSystem, recipient: &ActorPath, reason: Reason) {
+        self.exit(&system.0, Loss::new(recipient, reason));
+    }
+
+    /// Makes a dead letter of it that says more. `in_doubt` says that it may have arrived.
+    pub fn fail(
+        self,
+        system: &ActorSystem,
+        recipient: &ActorPath,
+        reason: Reason,
+        error: &ActorError,
+        in_doubt: bool,
+    ) {
+        let mut loss = Loss::new(recipient, reason).error(error);
+        loss.in_doubt = in_doubt;
+        self.exit(&system.0, loss);
+    }
+}

@@ -1,0 +1,83 @@
+//! Dead letters in the log. Neither a payload nor an error's text, which can quote one, goes there.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tracing::Level;
+
+use super::completion::Loss;
+use super::letter::DeadLetter;
+
+/// The transport of a letter that came through no broker.
+pub(super) const LOCAL: &str = "local";
+const WINDOW: Duration = Duration::from_secs(60);
+
+pub(super) struct Announcer {
+    runtime: Handle,
+    limit: u64,
+    /// Letters in this window, which the first of them opened.
+    seen: AtomicU64,
+}
+
+impl Announcer {
+    pub(super) fn new(limit: u64, runtime: Handle) -> Self {
+        Self {
+            runtime,
+            limit,
+            seen: AtomicU64::new(0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn announce(
+        self: &Arc<Self>,
+        loss: &Loss<'_>,
+        message_type: &str,
+        trace_id: impl FnOnce() -> Option<String>,
+    ) {
+        if self.limit == 0 || !tracing::enabled!(Level::WARN) {
+            return;
+        }
+        let earlier = self.seen.fetch_add(1, Relaxed);
+        if earlier < self.limit {
+            let (recipient, reason) = (loss.recipient, loss.reason);
+            let trace_id = trace_id();
+            tracing::warn!(%recipient, message_type, %reason, trace_id = trace_id.as_deref(), "dead letter");
+        }
+        if earlier == 0 {
+            let announcer = self.clone();
+            let _clock = self.runtime.enter();
+            let window = tokio::time::sleep(WINDOW);
+            self.runtime.spawn(async move {
+                window.await;
+                announcer.close_window();
+            });
+        }
+    }
+
+    pub(super) fn close_window(&self) {
+        let not_logged = self.seen.swap(0, Relaxed).saturating_sub(self.limit);
+        if not_logged > 0 {
+            tracing::warn!(
+                not_logged,
+                "more dead letters came in the last minute than were logged"
+            );
+        }
+    }
+}
+
+/// Never rate-limited, so that an alert can rely on it.
+pub(super) fn exhausted(letter: &DeadLetter, transport: &str, message_type: &str) {
+    tracing::error!(
+        id = %letter.replay().map_or(letter.id(), |replay| replay.id),
+        transport,
+        recipient = %letter.recipient(),
+        message_type,
+        error_type = letter.error_type(),
+        attempts = letter.attempts(),
+        trace_id = letter.trace_id(),
+        "message dead-lettered after its last attempt"
+    );
+}

@@ -1,0 +1,248 @@
+//! The one way out for a message that will not be handled: capture, publish, announce.
+
+use std::any::{TypeId, type_name};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use quillon_event_stream::EventStream;
+use scoped_tls_hkt::scoped_thread_local;
+use tokio::runtime::Handle;
+use uuid::Uuid;
+
+use super::announce::{self, Announcer};
+use super::completion::Loss;
+use super::envelope::{Meta, Sender};
+use super::headers::{Echo, ReplayInfo};
+use super::id;
+use super::letter::{DeadLetter, Detail, clean_error_text};
+use super::payload::{Payload, Value};
+use super::reason::Reason;
+use crate::error::ActorError;
+use crate::path::ActorPath;
+use crate::trace::scope;
+use crate::unwind::{catch, discard};
+
+const CONSUMED: &str = "its handler consumed it; spawn the actor with \
+                        `SpawnOptions::keep_failed()` to keep a copy";
+const UNCONVERTED: &str =
+    "the function given to `map` consumed it, and panicked; fix that function";
+
+scoped_thread_local!(
+    /// Set while this thread is publishing a dead letter.
+    static PUBLISHING: ()
+);
+
+/// Where a system's dead letters are kept. Its methods run on the thread that lost the message,
+/// so they must not wait for I/O.
+pub trait DeadLetterSink: Send + Sync + 'static {
+    /// Takes a letter, before it is published and announced.
+    fn capture(&self, letter: DeadLetter);
+
+    /// An actor that takes this type of message is being spawned.
+    fn spawned(&self, message: TypeId, type_name: &'static str);
+
+    /// Whether letters are to carry their error's whole text. A sink that looks for secrets needs
+    /// it, since it would not know one that had been cut or cleaned.
+    fn wants_whole_errors(&self) -> bool {
+        false
+    }
+
+    /// An error's text as the log may show it.
+    fn mask_error(&self, text: String) -> String {
+        text
+    }
+}
+
+/// A letter that its source has stored by itself. Its fields are those of [`DeadLetter`].
+#[allow(missing_docs)]
+pub struct ParkedLetter<'a> {
+    pub id: Uuid,
+    pub recipient: ActorPath,
+    pub reason: Reason,
+    /// The message, and the name of that value's type.
+    pub message: (Value, &'static str),
+    /// The type and transport under which it is stored.
+    pub stored_type: &'a str,
+    pub transport: Option<&'a str>,
+    /// The error's text and type.
+    pub error: Option<(String, &'static str)>,
+    pub attempts: Option<u32>,
+    pub trace_id: Option<&'a str>,
+    pub in_doubt: bool,
+    pub replay: Option<ReplayInfo>,
+}
+
+pub(crate) struct Exit {
+    pub(crate) sink: Option<Arc<dyn DeadLetterSink>>,
+    /// The system's event stream, on which letters are published.
+    pub(crate) events: EventStream,
+    announcer: Arc<Announcer>,
+    by_reason: [AtomicU64; Reason::ALL.len()],
+    pub(crate) notices_lost: AtomicU64,
+}
+
+impl Exit {
+    pub(crate) fn new(
+        sink: Option<Arc<dyn DeadLetterSink>>,
+        log_limit: u64,
+        runtime: Handle,
+    ) -> Self {
+        Self {
+            sink,
+            events: EventStream::new(),
+            announcer: Arc::new(Announcer::new(log_limit, runtime)),
+            by_reason: Default::default(),
+            notices_lost: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn count(&self, reason: Reason) -> u64 {
+        self.by_reason[reason as usize].load(Relaxed)
+    }
+
+    /// Logs how many letters have gone unlogged.
+    pub(crate) fn summarize(&self) {
+        self.announcer.close_window();
+    }
+
+    /// `message` is `None` if a handler consumed it.
+    #[inline]
+    pub(crate) fn lose<M: Send + 'static>(
+        &self,
+        mut message: Option<M>,
+        meta: Meta<impl Sender>,
+        loss: Loss<'_>,
+    ) {
+        let message_type = (TypeId::of::<M>(), type_name::<M>());
+        self.lose_erased(
+            message_type,
+            &mut || message.take().map(Value::new),
+            meta,
+            loss,
+        );
+        discard(message);
+    }
+
+    /// `capture` is called only if somebody will look at the letter.
+    pub(crate) fn lose_erased(
+        &self,
+        message_type: (TypeId, &'static str),
+        capture: &mut dyn FnMut() -> Option<Value>,
+        meta: Meta<impl Sender>,
+        loss: Loss<'_>,
+    ) {
+        let echo = meta.attached.headers().and_then(|it| it.echo);
+        if echo == Some(Echo::Notice) {
+            self.notices_lost.fetch_add(1, Relaxed);
+            return;
+        }
+        // An ask's message is kept to the end: dropping its `Reply` would fail it without the cause.
+        let mut _request = None;
+        if meta.attached.needs_letter() {
+            self.by_reason[loss.reason as usize].fetch_add(1, Relaxed);
+            let is_news = self.events.has_subscribers::<DeadLetter>()
+                && !(echo.is_some() || PUBLISHING.is_set() || scope::is_echo());
+            let is_exhausted = loss.reason == Reason::RetriesExhausted;
+            if self.sink.is_some() || is_news || is_exhausted {
+                let value = capture();
+                _request = value.as_ref().filter(|_| meta.attached.is_ask()).cloned();
+                let letter = self.write_letter(message_type, value, &meta, loss);
+                let copy = (is_news || is_exhausted).then(|| letter.clone());
+                if let Some(sink) = &self.sink {
+                    let _ = catch(|| sink.capture(letter));
+                }
+                if let Some(letter) = copy {
+                    is_news.then(|| self.publish(&letter));
+                    is_exhausted
+                        .then(|| announce::exhausted(&letter, announce::LOCAL, message_type.1));
+                }
+            }
+            if !is_exhausted {
+                let trace_id = || meta.attached.trace().map(|it| it.to_string());
+                self.announcer.announce(&loss, message_type.1, trace_id);
+            }
+        }
+        // Last, so that an asker who hears of the failure can already find the letter.
+        meta.attached.lost(&loss);
+    }
+
+    fn publish(&self, letter: &DeadLetter) {
+        PUBLISHING.set(&(), || self.events.publish(letter.clone()));
+    }
+
+    #[inline(always)]
+    fn write_letter(
+        &self,
+        message_type: (TypeId, &'static str),
+        value: Option<Value>,
+        meta: &Meta<impl Sender>,
+        loss: Loss<'_>,
+    ) -> DeadLetter {
+        let degraded = || Payload::Degraded {
+            type_name: message_type.1,
+            reason: if loss.in_conversion {
+                UNCONVERTED
+            } else {
+                CONSUMED
+            },
+        };
+        let (error, trace, headers) = (loss.error, meta.attached.trace(), meta.attached.headers());
+        let detail = (error.is_some() || trace.is_some() || headers.is_some()).then(|| {
+            let is_wanted = self.sink.as_ref().is_some_and(|it| it.wants_whole_errors());
+            Arc::new(Detail {
+                error: error.map(|error| (clean_error_text(error), error.type_name())),
+                whole_error: error
+                    .filter(|_| is_wanted)
+                    .and_then(|it| catch(|| it.to_string()).ok()),
+                attempts: loss.attempts,
+                trace_id: trace.map(|trace| trace.to_string()),
+                replay: headers.and_then(|it| it.replay),
+                due_at: headers.and_then(|it| it.due_at),
+            })
+        });
+        DeadLetter {
+            id: id::next(),
+            recipient: loss.recipient.clone(),
+            sender: meta.sender_path().cloned(),
+            reason: loss.reason,
+            message_type,
+            payload: value.map_or_else(degraded, Payload::Captured),
+            in_doubt: meta.attached.is_ask()
+                || loss.in_doubt
+                || error.is_some_and(ActorError::is_cancellation),
+            detail,
+        }
+    }
+
+    /// Counts, publishes and logs a letter that is stored already.
+    pub(crate) fn report_parked(&self, parked: ParkedLetter<'_>) {
+        let (value, type_name) = parked.message;
+        self.by_reason[parked.reason as usize].fetch_add(1, Relaxed);
+        let letter = DeadLetter {
+            id: parked.id,
+            recipient: parked.recipient,
+            sender: None,
+            reason: parked.reason,
+            message_type: (value.message_type_id(), type_name),
+            payload: Payload::Captured(value),
+            in_doubt: parked.in_doubt,
+            detail: Some(Arc::new(Detail {
+                error: parked.error,
+                whole_error: None,
+                attempts: parked.attempts,
+                trace_id: parked.trace_id.map(Into::into),
+                replay: parked.replay,
+                due_at: None,
+            })),
+        };
+        self.publish(&letter);
+        if parked.reason == Reason::RetriesExhausted {
+            let transport = parked.transport.unwrap_or(announce::LOCAL);
+            announce::exhausted(&letter, transport, parked.stored_type);
+        } else {
+            let loss = Loss::new(letter.recipient(), parked.reason);
+            let trace_id = || parked.trace_id.map(Into::into);
+            self.announcer.announce(&loss, parked.stored_type, trace_id);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Where an ask's outcome waits. The asker, each `Reply` and the envelope refer to one slot, and the
+//! first outcome wins.
+
+mod failure;
+#[cfg(all(test, quillon_loom))]
+mod loom_models;
+mod shared;
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::Waker;
+
+use super::completion::{Completion, Loss};
+use super::reason::Reason;
+use crate::trace::Trace;
+pub use failure::AskFailure;
+use shared::{SlotRef, State};
+
+/// The asker's end, and each `Reply`'s.
+pub(crate) type Slot<T> = SlotRef<Option<T>>;
+
+/// The ends of a new ask, for the asker, the `Reply` and the envelope.
+#[inline(always)]
+pub(crate) fn new<T: Send + 'static>(
+    waker: Option<Waker>,
+    trace: Option<Trace>,
+) -> (Slot<T>, Slot<T>, AskEnd) {
+    let [asker, reply, envelope] = Slot::new(waker, trace);
+    (asker, reply, AskEnd(envelope.erase()))
+}
+
+impl State {
+    /// Swaps `waker` for the last one, if the ask is still awaited. A waker is foreign code, so it
+    /// is neither cloned, woken nor dropped under the lock.
+    #[inline(always)]
+    fn register(&mut self, waker: &mut Option<Waker>) -> bool {
+        if self.is_awaited {
+            mem::swap(&mut self.waker, waker);
+        }
+        self.is_awaited
+    }
+
+    /// Ends the wait, and returns whom to wake.
+    #[inline(always)]
+    fn settle(&mut self) -> Option<Waker> {
+        self.is_awaited = false;
+        self.waker.take()
+    }
+
+    fn outcome<T>(&mut self, value: &mut Option<T>) -> Option<Result<T, AskFailure>> {
+        let failure = self.failure.take().map(|failure| Err(*failure));
+        failure.or_else(|| value.take().map(Ok))
+    }
+}
+
+impl<T> Slot<T> {
+    #[inline]
+    pub(crate) fn answer(self, answer: T) {
+        let mut answer = Some(answer);
+        let answered = self.try_finish(|state, value| {
+            state.is_awaited.then(|| {
+                mem::forget(mem::replace(value, answer.take()));
+                state.settle()
+            })
+        });
+        match answered {
+            Ok(Some(asker)) => asker.wake(),
+            Ok(None) => {}
+            Err(slot) => slot.erase().count_if_late(),
+        }
+    }
+
+    /// Has `waker` woken by the outcome. False if there is one already.
+    #[inline(always)]
+    pub(crate) fn listen(&self, waker: &Waker) -> bool {
+        let mut waker = Some(waker.clone());
+        self.with(|state, _| state.register(&mut waker))
+    }
+
+    /// The outcome; or with none yet, the slot again.
+    pub(crate) fn poll(self, waker: &Waker) -> Result<Result<T, AskFailure>, Self> {
+        let mut waker = Some(waker.clone());
+        self.try_finish(|state, value| {
+            state.register(&mut waker);
+            state.outcome(value)
+        })
+    }
+
+    /// Stops waiting. Returns the outcome if there is one after all.
+    #[cold]
+    pub(crate) fn abandon(self, late_replies: &Arc<AtomicU64>) -> Option<Result<T, AskFailure>> {
+        let (_waker, outcome) = self.with(|state, value| {
+            if state.is_awaited {
+                state.late_replies = Some(late_replies.clone());
+            }
+            (state.settle(), state.outcome(value))
+        });
+        outcome
+    }
+}
+
+impl<V> SlotRef<V> {
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.with(|state, _| state.is_awaited)
+    }
+
+    #[cold]
+    pub(crate) fn fail(&self, failure: AskFailure) {
+        let mut failure = Some(Box::new(failure));
+        let asker = self.with(|state, _| {
+            state.is_awaited.then(|| {
+                state.failure = failure.take();
+                state.settle()
+            })?
+        });
+        asker.into_iter().for_each(Waker::wake);
+    }
+
+    #[cold]
+    fn count_if_late(self) {
+        if let Some(late_replies) = self.with(|state, _| state.late_replies.take()) {
+            late_replies.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Another reference that could answer.
+    pub(crate) fn clone_reply(&self) -> Self {
+        self.with(|state, _| state.replies += 1);
+        self.clone()
+    }
+
+    /// Gives up a reference that could have answered. If it was the last, the ask is an orphan.
+    pub(crate) fn drop_reply(self) -> Option<Orphan> {
+        let is_orphan = self.with(|state, _| {
+            state.replies -= 1;
+            state.replies == 0 && state.is_awaited
+        });
+        is_orphan.then(|| Orphan(self.erase()))
+    }
+}
+
+/// An ask whose last `Reply` is gone. Dropping this fails it, unless something else has.
+pub(crate) struct Orphan(SlotRef<()>);
+
+impl Drop for Orphan {
+    fn drop(&mut self) {
+        self.0.fail(AskFailure::ReplyDropped);
+    }
+}
+
+/// The envelope's end, which fails the ask with the cause if the request is lost.
+#[derive(Clone)]
+pub(crate) struct AskEnd(SlotRef<()>);
+
+impl AskEnd {
+    #[inline(always)]
+    pub(crate) fn trace(&self) -> Option<&Trace> {
+        self.0.trace()
+    }
+
+    pub(crate) fn fail(&self, loss: &Loss<'_>) {
+        self.0.fail(match (loss.reason, loss.error) {
+            (Reason::Stopped | Reason::Cancelled, _) => AskFailure::Stopped,
+            (Reason::HandlerFailed | Reason::RetriesExhausted, Some(error)) => {
+                AskFailure::HandlerFailed(error.clone())
+            }
+            (reason, _) => AskFailure::Undelivered(reason),
+        });
+    }
+}
+
+impl Completion for AskEnd {
+    fn lost(self: Box<Self>, loss: &Loss<'_>) {
+        self.fail(loss);
+    }
+}

@@ -1,0 +1,181 @@
+//! Request and reply.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use super::ask_error::AskError;
+use super::deadline::Deadline;
+use super::reply::Reply;
+use crate::message::reply_slot::{self, Slot};
+use crate::message::{AskFailure, Attached};
+use crate::path::ActorPath;
+use crate::trace;
+use crate::tree::{CellRef, System, current};
+
+/// Whom a message is for: a cell, or a path that has none at the moment.
+pub(crate) enum Addressee {
+    Actor(CellRef),
+    Path(Box<(System, ActorPath)>),
+}
+
+impl Addressee {
+    pub(crate) fn at(system: &System, path: ActorPath) -> Self {
+        Self::Path(Box::new((system.clone(), path)))
+    }
+
+    pub(crate) fn path(&self) -> &ActorPath {
+        match self {
+            Self::Actor(actor) => actor.base().path(),
+            Self::Path(at) => &at.1,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn system(&self) -> &System {
+        match self {
+            Self::Actor(actor) => actor.base().system(),
+            Self::Path(at) => &at.0,
+        }
+    }
+}
+
+/// The answer to a request that has already been sent.
+///
+/// It fails at once, with the cause, when no answer can come any more, and otherwise after the
+/// system's `ask-timeout`. Dropping it does not take the request back; the reply is then counted
+/// as late.
+///
+/// ```
+/// # use quillon_core::*;
+/// # use std::time::Duration;
+/// # enum Command { Total(Reply<u64>) }
+/// # async fn run(counter: ActorRef<Command>) {
+/// match counter.ask(Command::Total).timeout(Duration::from_secs(1)).await {
+///     Ok(total) => println!("{total}"),
+///     Err(error) if error.is_timeout() => println!("slow"),
+///     Err(error) => println!("{error}"),
+/// }
+/// # }
+/// ```
+#[must_use = "the request is sent, but its answer is lost unless this is awaited"]
+pub struct Ask<T> {
+    /// Gone once the outcome is taken.
+    slot: Option<Slot<T>>,
+    /// Gone with the slot, or later.
+    target: Option<Addressee>,
+    /// Until the first poll, the address of the actor whose waker is in the slot, or zero.
+    asker: Option<usize>,
+    deadline: Deadline,
+}
+
+/// An actor's waker goes into the slot from the start, which saves locking it at the first poll.
+#[inline(always)]
+fn waker_of(actor: &CellRef) -> Waker {
+    let spare = current::worker(|worker| worker.local.spare_waker.take()).flatten();
+    let spare = spare.filter(|spare| std::ptr::addr_eq(spare.data(), Arc::as_ptr(actor)));
+    spare.unwrap_or_else(|| actor.clone().into_waker())
+}
+
+impl<T: Send + 'static> Ask<T> {
+    #[inline(always)]
+    pub(crate) fn send<M>(
+        target: Addressee,
+        system: &System,
+        make: impl FnOnce(Reply<T>) -> M,
+        send: impl FnOnce(M, Attached),
+    ) -> Self {
+        let trace = trace::of_send(&|span| system.settings.read_trace_id(span));
+        let deadline = Deadline::of(system);
+        let asker = current::actor(|actor| Arc::as_ptr(actor).addr()).unwrap_or(0);
+        let (slot, reply, end) = reply_slot::new(current::actor(waker_of), trace);
+        if matches!(&target, Addressee::Actor(target) if Arc::as_ptr(target).addr() == asker) {
+            slot.fail(AskFailure::SelfAsk);
+        } else {
+            send(make(Reply { slot: Some(reply) }), Attached::Ask(end));
+        }
+        Self {
+            slot: Some(slot),
+            target: Some(target),
+            asker: Some(asker),
+            deadline,
+        }
+    }
+
+    /// Waits this long, instead of `ask-timeout`.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.deadline.set(timeout);
+        self
+    }
+
+    /// Polls the slot under its lock, and then the deadline. `poll` skips this in the two common cases:
+    /// at the first poll, and once the answer is there and the handler has finished.
+    #[inline(never)]
+    fn poll_otherwise(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, AskError>> {
+        let (Some(slot), Some(target)) = (self.slot.take(), &self.target) else {
+            panic!("an ask was polled after it ended");
+        };
+        let outcome = match slot.poll(cx.waker()) {
+            Ok(outcome) => outcome,
+            Err(slot) => {
+                let system = target.system();
+                if self.deadline.poll(system, cx).is_pending() {
+                    self.slot = Some(slot);
+                    return Poll::Pending;
+                }
+                slot.abandon(&system.counters.late_replies)
+                    .unwrap_or_else(|| Err(self.deadline.failure(system)))
+            }
+        };
+        Poll::Ready(outcome.map_err(|failure| {
+            let asker = current::actor(|actor| actor.base().path().clone());
+            AskError::new(asker, target.path().clone(), failure)
+        }))
+    }
+}
+
+impl<T: Send + 'static> Future for Ask<T> {
+    type Output = Result<T, AskError>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        if let Some(answer) = Slot::take_answer(&mut this.slot) {
+            if let Some(Addressee::Actor(target)) = this.target.take() {
+                current::worker(|worker| worker.local.spare_target.replace(Some(target)));
+            }
+            return Poll::Ready(Ok(answer));
+        }
+        if let (Some(asker), Some(slot), Some(target)) =
+            (this.asker.take(), &this.slot, &this.target)
+            && match asker != 0 && asker == cx.waker().data().addr() {
+                true => slot.is_open(),
+                false => slot.listen(cx.waker()),
+            }
+            && this.deadline.put_off(target.system(), cx.waker())
+        {
+            return Poll::Pending;
+        }
+        this.poll_otherwise(cx)
+    }
+}
+
+impl<T> Unpin for Ask<T> {}
+
+impl<T> Drop for Ask<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let (Some(slot), Some(target)) = (self.slot.take(), &self.target) {
+            slot.abandon(&target.system().counters.late_replies);
+        }
+    }
+}
+
+impl<T> fmt::Debug for Ask<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let target = self.target.as_ref().map(Addressee::path);
+        f.debug_tuple("Ask").field(&target).finish()
+    }
+}
