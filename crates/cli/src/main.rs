@@ -4,6 +4,7 @@ mod client;
 mod cluster;
 mod config;
 mod dlq;
+mod journal;
 mod server;
 mod terminal;
 
@@ -27,6 +28,8 @@ struct Cli {
 enum Command {
     /// Find, replay and purge dead letters
     Dlq(Box<dlq::Dlq>),
+    /// Inspect and repair the streams of event-sourced actors
+    Journal(Box<journal::JournalCommand>),
     /// Show a cluster's members, and the shards that each holds
     Cluster(cluster::Cluster),
     /// Check or show a HOCON configuration file
@@ -45,6 +48,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Dlq(command) => command.run(),
+        Command::Journal(command) => command.run(),
         Command::Cluster(command) => command.run(),
         Command::Config(command) => command.run(),
         Command::Completions { shell } => completions(shell),

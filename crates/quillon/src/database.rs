@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use quillon_deadletters::Archive;
 use quillon_deadletters::store::LetterStore;
+use quillon_persistence::Journal;
 use quillon_persistence::store::{JournalStore, MemoryJournal};
 use tokio::sync::OnceCell;
 
@@ -41,6 +42,21 @@ pub async fn open_dead_letters(
     Err(StartError::journal(format!(
         "the table `{table}` holds {problem}"
     )))
+}
+
+/// Opens the journal in the tables that begin with `table`, with no running system, to inspect or
+/// [repair](quillon_persistence::Repair) it. It creates nothing.
+pub async fn open_journal(url: &str, table: &str) -> Result<Journal, StartError> {
+    let database = Database::open(url, 2, false).await?;
+    if !database.has_journal(table).await? {
+        let problem =
+            format!("the database has no journal named `{table}`; check `quillon.journal.table`");
+        return Err(StartError::journal(problem));
+    }
+    database
+        .journal(table)
+        .await
+        .map(quillon_persistence::spi::detached)
 }
 
 pub(crate) enum Location {
@@ -106,17 +122,7 @@ impl LazyDatabase {
 
     pub(crate) async fn journal(&self) -> Result<Arc<dyn JournalStore>, StartError> {
         let table = &self.settings.table;
-        match self.get().await? {
-            Database::Memory => Ok(Arc::new(MemoryJournal::default())),
-            #[cfg(feature = "sqlite")]
-            Database::Sqlite(database) => {
-                database.journal(table).await.map_err(StartError::journal)
-            }
-            #[cfg(feature = "postgres")]
-            Database::Postgres(database) => {
-                database.journal(table).await.map_err(StartError::journal)
-            }
-        }
+        self.get().await?.journal(table).await
     }
 }
 
@@ -144,6 +150,32 @@ impl Database {
             Location::Postgres => quillon_postgres::Database::connect(url, pool_size)
                 .await
                 .map(Self::Postgres)
+                .map_err(StartError::journal),
+        }
+    }
+
+    async fn journal(&self, table: &str) -> Result<Arc<dyn JournalStore>, StartError> {
+        match self {
+            Self::Memory => Ok(Arc::new(MemoryJournal::default())),
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(database) => database.journal(table).await.map_err(StartError::journal),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(database) => database.journal(table).await.map_err(StartError::journal),
+        }
+    }
+
+    async fn has_journal(&self, table: &str) -> Result<bool, StartError> {
+        match self {
+            Self::Memory => Ok(false),
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(database) => database
+                .has_journal(table)
+                .await
+                .map_err(StartError::journal),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(database) => database
+                .has_journal(table)
+                .await
                 .map_err(StartError::journal),
         }
     }

@@ -53,7 +53,7 @@ mod parking;
 mod settings;
 
 pub use builder::{ActorSystemExt, StartError, SystemBuilder};
-pub use database::open_dead_letters;
+pub use database::{open_dead_letters, open_journal};
 pub use jiff::Timestamp;
 pub use journal::JournalOptions;
 pub use quillon_config::{ByteSize, Config, ConfigError};

@@ -9,6 +9,7 @@ mod cluster;
 mod config;
 mod inspector;
 mod interrupted;
+mod journal;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod reading;

@@ -36,6 +36,11 @@ const SCHEMA: Schema = Schema {
 };
 
 impl Database {
+    /// Whether [`journal`](Self::journal) would find its tables, and create none.
+    pub async fn has_journal(&self, table: &str) -> Result<bool, PostgresError> {
+        self.has_tables(&SCHEMA, table).await
+    }
+
     /// The journal in the tables whose names begin with `table`. They are created if they are new.
     pub async fn journal(&self, table: &str) -> Result<Arc<dyn JournalStore>, PostgresError> {
         let journal = Journal {

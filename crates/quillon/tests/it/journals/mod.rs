@@ -1,9 +1,11 @@
 //! Event sourcing and dead letters on each database: SQLite, and PostgreSQL if there is a server.
 
+mod cold;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod outages;
 mod processes;
+mod recoverable;
 mod wiring;
 
 use std::sync::Arc;
