@@ -111,3 +111,78 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Actors keep failing. One that spends its restart budget stops for good.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_journal_failing', values: 0 1 0 1+0x20 }
+    alert_rule_test:
+      - { alertname: QuillonJournalFailing, eval_time: 3m }
+      - alertname: QuillonJournalFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: The journal cannot be read or written, and commands become dead letters. /ready says why.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_journal_commit_failures_total{reason="conflict"}', values: 0 1+0x14 2+1x20 }
+    alert_rule_test:
+      - { alertname: QuillonJournalCommitsFailing, eval_time: 14m }
+      - alertname: QuillonJournalCommitsFailing
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: { severity: warning, reason: conflict }
+            exp_annotations:
+              summary: Commits keep failing, for the reason conflict.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_journal_commit_duration_seconds_bucket{le="0.262144"}', values: 0+100x14 1400+0x20 }
+      - { series: 'actor_journal_commit_duration_seconds_bucket{le="4.194304"}', values: 0+100x35 }
+      - { series: 'actor_journal_commit_duration_seconds_bucket{le="+Inf"}', values: 0+100x35 }
+    alert_rule_test:
+      - { alertname: QuillonJournalCommitsSlow, eval_time: 14m }
+      - alertname: QuillonJournalCommitsSlow
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Commits take over a second. Check the load on the database, and its disk.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_journal_recoveries_waiting', values: 0 200000 100000 0 5000+0x20 }
+    alert_rule_test:
+      - { alertname: QuillonRecoveriesWaiting, eval_time: 7m }
+      - alertname: QuillonRecoveriesWaiting
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Actors start faster than the journal can recover them. Take snapshots, or passivate later.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_journal_recovery_failures_total{reason="unavailable"}', values: 0+1x20 }
+      - { series: 'actor_journal_recovery_failures_total{reason="unrecoverable"}', values: 0+0x4 1+1x20 }
+    alert_rule_test:
+      - { alertname: QuillonActorUnrecoverable, eval_time: 4m }
+      - alertname: QuillonActorUnrecoverable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, reason: unrecoverable }
+            exp_annotations:
+              summary: An event-sourced actor cannot recover. The log names it; see `quillon journal show`.
+
+  - interval: 1m
+    input_series:
+      - { series: 'actor_journal_snapshot_failures_total', values: 0 1+0x39 2+1x50 }
+    alert_rule_test:
+      - { alertname: QuillonSnapshotsFailing, eval_time: 39m }
+      - alertname: QuillonSnapshotsFailing
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Snapshots keep failing, so recoveries grow longer and no events are deleted. The log says why.

@@ -64,3 +64,44 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Actors keep failing. One that spends its restart budget stops for good.
+
+      - alert: QuillonJournalFailing
+        expr: actor_journal_failing == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: The journal cannot be read or written, and commands become dead letters. /ready says why.
+
+      - alert: QuillonJournalCommitsFailing
+        expr: rate(actor_journal_commit_failures_total[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Commits keep failing, for the reason {{ $labels.reason }}.
+
+      - alert: QuillonJournalCommitsSlow
+        expr: histogram_quantile(0.99, rate(actor_journal_commit_duration_seconds_bucket[5m])) > 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Commits take over a second. Check the load on the database, and its disk.
+
+      - alert: QuillonRecoveriesWaiting
+        expr: actor_journal_recoveries_waiting > 1000
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Actors start faster than the journal can recover them. Take snapshots, or passivate later.
+
+      - alert: QuillonActorUnrecoverable
+        expr: increase(actor_journal_recovery_failures_total{reason="unrecoverable"}[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: An event-sourced actor cannot recover. The log names it; see `quillon journal show`.
+
+      - alert: QuillonSnapshotsFailing
+        expr: increase(actor_journal_snapshot_failures_total[30m]) > 0
+        for: 35m
+        labels: { severity: warning }
+        annotations:
+          summary: Snapshots keep failing, so recoveries grow longer and no events are deleted. The log says why.

@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use quillon_core::ActorSystem;
 use quillon_metrics::{MetricsExt, prometheus};
+use quillon_persistence::Journal;
 
 pub(crate) fn router(system: ActorSystem) -> Router {
     Router::new()
@@ -23,10 +24,18 @@ async fn metrics(State(system): State<ActorSystem>) -> Response {
     }
 }
 
-async fn ready(State(system): State<ActorSystem>) -> (StatusCode, &'static str) {
-    if system.coordinated_shutdown().is_started() {
-        (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
-    } else {
-        (StatusCode::OK, "ready\n")
+async fn ready(State(system): State<ActorSystem>) -> (StatusCode, String) {
+    match obstacle(&system).await {
+        Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, obstacle + "\n"),
+        None => (StatusCode::OK, "ready\n".into()),
     }
+}
+
+/// Why the system should be sent no traffic.
+async fn obstacle(system: &ActorSystem) -> Option<String> {
+    if system.coordinated_shutdown().is_started() {
+        return Some("shutting down".into());
+    }
+    let checked = system.extension::<Journal>()?.check().await;
+    checked.err().map(|error| error.to_string())
 }

@@ -2,6 +2,7 @@
 
 use quillon_core::Stats;
 use quillon_deadletters::QueueMetrics;
+use quillon_persistence::JournalStats;
 
 use crate::census::{Class, Classes};
 use crate::family::Read::{Counter, Gauge, Histogram};
@@ -11,6 +12,7 @@ use crate::family::{Family, Series};
 pub(crate) struct Reading {
     pub(crate) stats: Stats,
     pub(crate) queue: QueueMetrics,
+    pub(crate) journal: JournalStats,
     pub(crate) classes: Classes,
 }
 
@@ -172,6 +174,90 @@ pub(crate) const FAMILIES: &[Family] = &[
         help: "1 while the last write to the store has failed, else 0.",
         labels: &[],
         read: Gauge(|it| one(it.queue.failing.into())),
+    },
+    Family {
+        name: "actor_journal_commits_total",
+        help: "Appends committed. The events of one command are one append.",
+        labels: &[],
+        read: Counter(|it| one(it.journal.commits)),
+    },
+    Family {
+        name: "actor_journal_events_total",
+        help: "Events committed.",
+        labels: &[],
+        read: Counter(|it| one(it.journal.events)),
+    },
+    Family {
+        name: "actor_journal_commit_failures_total",
+        help: "Appends that were not committed, or are in doubt.",
+        labels: &["reason"],
+        read: Counter(|it| {
+            vec![
+                (vec!["unavailable"], it.journal.failed_commits as f64),
+                (vec!["in-doubt"], it.journal.commits_in_doubt as f64),
+                (vec!["conflict"], it.journal.conflicts as f64),
+                (vec!["fenced"], it.journal.fenced as f64),
+            ]
+        }),
+    },
+    Family {
+        name: "actor_journal_commits_waiting",
+        help: "Appends that wait for their commit, or are in it.",
+        labels: &[],
+        read: Gauge(|it| one(it.journal.waiting_commits)),
+    },
+    Family {
+        name: "actor_journal_commit_duration_seconds",
+        help: "For each batch, time from the arrival of its first append to the answer.",
+        labels: &[],
+        read: Histogram(|it| &it.journal.commit_time),
+    },
+    Family {
+        name: "actor_journal_recoveries_total",
+        help: "Recoveries that succeeded.",
+        labels: &[],
+        read: Counter(|it| one(it.journal.recoveries)),
+    },
+    Family {
+        name: "actor_journal_recovery_failures_total",
+        help: "Recoveries that failed.",
+        labels: &["reason"],
+        read: Counter(|it| {
+            vec![
+                (vec!["unavailable"], it.journal.failed_recoveries as f64),
+                (vec!["unrecoverable"], it.journal.unrecoverable as f64),
+            ]
+        }),
+    },
+    Family {
+        name: "actor_journal_recoveries_waiting",
+        help: "Recoveries that wait for their turn, or are under way.",
+        labels: &[],
+        read: Gauge(|it| one(it.journal.waiting_recoveries)),
+    },
+    Family {
+        name: "actor_journal_recovery_duration_seconds",
+        help: "Time of each successful recovery, its wait included.",
+        labels: &[],
+        read: Histogram(|it| &it.journal.recovery_time),
+    },
+    Family {
+        name: "actor_journal_snapshot_failures_total",
+        help: "Snapshots that were not saved.",
+        labels: &[],
+        read: Counter(|it| one(it.journal.failed_snapshots)),
+    },
+    Family {
+        name: "actor_journal_deletions_waiting",
+        help: "Streams whose events are kept until the projections have read them.",
+        labels: &[],
+        read: Gauge(|it| one(it.journal.waiting_deletions)),
+    },
+    Family {
+        name: "actor_journal_failing",
+        help: "1 while the journal is known not to take reads or writes, else 0.",
+        labels: &[],
+        read: Gauge(|it| one(it.journal.failing.into())),
     },
 ];
 

@@ -7,6 +7,7 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use quillon_core::ActorSystem;
 use quillon_deadletters::DeadLettersExt;
+use quillon_persistence::Journal;
 
 use crate::catalog::{FAMILIES, Reading};
 use crate::census::Census;
@@ -39,6 +40,10 @@ impl Source {
         Arc::new(Reading {
             stats: system.stats(),
             queue: system.dead_letters().metrics(),
+            journal: system
+                .extension::<Journal>()
+                .map(|it| it.stats())
+                .unwrap_or_default(),
             classes: self.census.read(system),
         })
     }

@@ -1,6 +1,8 @@
 //! Event sourcing and dead letters on each database: SQLite, and PostgreSQL if there is a server.
 
 mod cold;
+#[cfg(feature = "admin")]
+mod health;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod outages;
