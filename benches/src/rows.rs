@@ -6,8 +6,8 @@ use crate::{
     frameworks::{Framework, Quillon, on_tokio},
     setting::drive,
     workloads::{
-        asking, dead_letters, features, journal, lifecycle, parts, postgres, relaying, service,
-        sharing, telling,
+        asking, cold_start, dead_letters, features, journal, lifecycle, parts, postgres, relaying,
+        service, sharing, telling,
     },
 };
 
@@ -238,6 +238,8 @@ pub(crate) fn all() -> Vec<Row> {
                 standalone!("bare-insert", postgres::bare_capture),
             ]),
             row("postgres-recovery", "ns", 500_000, vec![standalone!("quillon", postgres::recovery)]),
+            row("cold-start", "ns", 200_000, vec![standalone!("quillon", cold_start::each)]),
+            row("cold-start-p99", "ns", 200_000, vec![standalone!("quillon", cold_start::warm_p99)]),
         ]);
     }
     #[cfg(feature = "cluster")]

@@ -3,6 +3,7 @@
 pub(crate) mod asking;
 #[cfg(feature = "cluster")]
 pub(crate) mod cluster;
+pub(crate) mod cold_start;
 pub(crate) mod dead_letters;
 pub(crate) mod features;
 pub(crate) mod journal;

@@ -23,6 +23,12 @@ pub(super) async fn in_schema(measure: impl AsyncFnOnce(&str, &Client) -> f64) -
     let url = format!("{server}{separator}options=-csearch_path%3Dbench_{schema}");
     let (client, connection) = tokio_postgres::connect(&url, NoTls).await.unwrap();
     tokio::spawn(connection);
+    let fsync = client.query_one("SHOW fsync", &[]).await.unwrap();
+    assert_eq!(
+        fsync.get::<_, &str>(0),
+        "on",
+        "the server must have `fsync` on, as users' servers do"
+    );
     client
         .batch_execute(&format!("CREATE SCHEMA bench_{schema}"))
         .await
