@@ -7,7 +7,7 @@
 //!    connection proves nothing, since a pooler keeps it open across a failover.
 //! 2. If it does not, or the process has just started, the server's *history* is compared with the
 //!    one on record. A promotion or a restore changes it, and a restart does not.
-//! 3. If they differ, or events that this process wrote are gone, `failover.sql` begins an era.
+//! 3. If they differ, or events that this process has seen are gone, `failover.sql` begins an era.
 //!
 //! The record is up to three rows of the offsets table, under a projection with no name.
 
@@ -209,7 +209,7 @@ impl Journal {
                 table,
                 streams = lost.len(),
                 ?first,
-                "the journal was rewound, by a failover or a restore: events that this process had committed are lost"
+                "the journal was rewound, by a failover or a restore: committed events are lost"
             ),
             None => tracing::warn!(
                 database,
@@ -262,7 +262,7 @@ impl Journal {
         ))
     }
 
-    /// The streams that lack the last event that this process wrote to them, with where each ends now.
+    /// The streams that lack the last event that this process saw in them, with where each ends now.
     async fn lost_streams(&self, check: &str) -> Result<HashMap<Arc<str>, u64>, PostgresError> {
         let (ids, sequences, tokens) = self.heads.all();
         if ids.is_empty() {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::BytesMut;
 use hashbrown::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use quillon_persistence::store::Append;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
@@ -20,7 +20,7 @@ const STREAMS: usize = 50_000;
 
 #[derive(Default)]
 pub(super) struct Heads {
-    written: Mutex<HashMap<Arc<str>, Head>>,
+    known: Mutex<HashMap<Arc<str>, Head>>,
     /// The streams whose writer here still counts on a lost event: its number, and the stream's end.
     lost: Mutex<HashMap<Arc<str>, (u64, u64)>>,
 }
@@ -37,7 +37,7 @@ impl Heads {
         &self,
         appends: impl Iterator<Item = &'a Append>,
     ) -> (Vec<Option<RowId>>, i64) {
-        let (heads, mut tokens) = (self.written.lock(), 0);
+        let (heads, mut tokens) = (self.known.lock(), 0);
         let row = |append: &Append| {
             let head = heads
                 .get(&append.persistence_id)
@@ -50,10 +50,7 @@ impl Heads {
 
     /// `rows` has one for each event of `appends`, in order.
     pub(super) fn remember<'a>(&self, appends: impl Iterator<Item = &'a Append>, rows: &[RowId]) {
-        let (mut heads, mut rows) = (self.written.lock(), rows.iter());
-        if heads.len() >= STREAMS {
-            heads.clear();
-        }
+        let (mut heads, mut rows) = (self.with_room(), rows.iter());
         for append in appends {
             let count = append.events.len();
             if let Some(&row) = rows.by_ref().take(count).last() {
@@ -70,13 +67,39 @@ impl Heads {
         }
     }
 
+    /// Notes the last event that a recovery has read.
+    pub(super) fn remember_read(
+        &self,
+        persistence_id: &Arc<str>,
+        sequence: u64,
+        token: i64,
+        row: RowId,
+    ) {
+        self.with_room().insert(
+            persistence_id.clone(),
+            Head {
+                sequence,
+                token,
+                row,
+            },
+        );
+    }
+
+    fn with_room(&self) -> MutexGuard<'_, HashMap<Arc<str>, Head>> {
+        let mut heads = self.known.lock();
+        if heads.len() >= STREAMS {
+            heads.clear();
+        }
+        heads
+    }
+
     pub(super) fn forget(&self, persistence_id: &str) {
-        self.written.lock().remove(persistence_id);
+        self.known.lock().remove(persistence_id);
     }
 
     /// Each stream, with the number and the token of its last event.
     pub(super) fn all(&self) -> (Vec<Arc<str>>, Vec<i64>, Vec<i64>) {
-        let heads = self.written.lock();
+        let heads = self.known.lock();
         let columns = heads
             .iter()
             .map(|(id, head)| (id.clone(), signed(head.sequence), head.token));
@@ -85,7 +108,7 @@ impl Heads {
 
     /// `streams` have lost their last events, and now end at these numbers.
     pub(super) fn mark_lost(&self, streams: HashMap<Arc<str>, u64>) {
-        let (mut heads, mut lost) = (self.written.lock(), self.lost.lock());
+        let (mut heads, mut lost) = (self.known.lock(), self.lost.lock());
         for (id, end) in streams {
             lost.extend(heads.remove(&id).map(|head| (id, (head.sequence, end))));
         }

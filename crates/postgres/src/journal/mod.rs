@@ -4,6 +4,7 @@ mod append;
 mod failover;
 mod heads;
 mod keys;
+mod load;
 mod members;
 mod snapshots;
 
@@ -13,8 +14,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use parking_lot::Mutex;
 use quillon_core::{Codec, Encoded, Lease};
 use quillon_persistence::store::{
-    Append, Appended, JournalStore, KeyStore, Membership, PAGE_BYTES, PAGE_EVENTS, Page, Snapshot,
-    StoreError, StoredEvent, async_trait,
+    Append, Appended, JournalStore, KeyStore, LoadLimits, Loaded, Membership, PAGE_BYTES,
+    PAGE_EVENTS, Page, ProjectionOffset, Snapshot, StoreError, StoredEvent, async_trait,
 };
 use tokio_postgres::{Error, Row};
 
@@ -194,6 +195,33 @@ impl JournalStore for Journal {
         self.page(from, "sequence", persistence_id, after).await
     }
 
+    async fn load(&self, persistence_ids: &[Arc<str>]) -> Result<Vec<Loaded>, StoreError> {
+        self.load_streams(persistence_ids).await
+    }
+
+    fn load_limits(&self) -> LoadLimits {
+        LoadLimits {
+            streams: 256,
+            calls: (self.database.pool_size() / 4).max(1),
+        }
+    }
+
+    async fn first_tagged(
+        &self,
+        persistence_id: &str,
+        tag: &str,
+        after: u64,
+    ) -> Result<Option<u64>, StoreError> {
+        // `OFFSET 0` keeps this to the one stream's tags, however many events the tag has.
+        let sql = r#"SELECT sequence FROM (SELECT * FROM "{table}_tags" WHERE persistence_id = $1 ORDER BY sequence OFFSET 0) t
+                     WHERE tag = $2 AND position > $3 ORDER BY sequence LIMIT 1"#;
+        let parameters: &Parameters<'_> = &[&escape(persistence_id), &escape(tag), &signed(after)];
+        Ok(self
+            .query(sql, parameters, |row| number(row, 0))
+            .await?
+            .pop())
+    }
+
     async fn read_tag(&self, tag: &str, after: u64) -> Result<Page, StoreError> {
         // `OFFSET 0` keeps this a look-up for each tag, whatever the statistics say.
         let from = r#""{table}_tags" t, LATERAL (
@@ -225,8 +253,6 @@ impl JournalStore for Journal {
     }
 
     async fn snapshot(&self, persistence_id: &str) -> Result<Option<Snapshot>, StoreError> {
-        // Every recovery begins here.
-        self.heads.clear_loss(persistence_id);
         let sql = r#"SELECT state_type, version, codec, payload, sequence FROM "{table}_snapshots" WHERE persistence_id = $1"#;
         let read = |row: &Row| {
             Ok(Snapshot {
@@ -255,6 +281,26 @@ impl JournalStore for Journal {
             self.database.transaction(&era.check, &[statement]).await
         };
         Ok(self.unless_rewound(save).await.map(drop)?)
+    }
+
+    async fn offsets(&self) -> Result<Vec<ProjectionOffset>, StoreError> {
+        // The rows with no projection are the record of failovers.
+        let sql =
+            r#"SELECT projection, source, position FROM "{table}_offsets" WHERE projection > ''"#;
+        let read = |row: &Row| {
+            Ok(ProjectionOffset {
+                projection: unescape(row.try_get(0)?).into(),
+                source: unescape(row.try_get(1)?).into(),
+                offset: number(row, 2)?,
+            })
+        };
+        self.query(sql, &[], read).await
+    }
+
+    async fn delete_offset(&self, projection: &str, source: &str) -> Result<(), StoreError> {
+        let sql = r#"DELETE FROM "{table}_offsets" WHERE projection = $1 AND source = $2 AND projection > ''"#;
+        self.execute(sql, &[&escape(projection), &escape(source)])
+            .await
     }
 
     async fn offset(&self, projection: &str, source: &str) -> Result<u64, StoreError> {

@@ -58,6 +58,11 @@ async fn tagged(store: &Store, offset: u64) -> (Vec<String>, u64) {
 #[tokio::test]
 async fn no_position_or_epoch_is_used_twice_and_no_write_builds_on_a_lost_event() {
     let Some(_) = crate::server() else { return };
+    let log = tempfile::NamedTempFile::new().unwrap();
+    tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_writer(log.reopen().unwrap())
+        .init();
     let mut pair = Pair::start().unwrap();
     let (owner, password) = (pair.url(), Uuid::new_v4());
     let place = owner.split_once('@').unwrap().1;
@@ -168,6 +173,27 @@ async fn no_position_or_epoch_is_used_twice_and_no_write_builds_on_a_lost_event(
         }
     }
     assert!(acquire(&unborn, "old").await.epoch > 1);
+    assert_eq!(unborn.offsets().await.unwrap(), []);
+
+    let log = std::fs::read_to_string(log.path()).unwrap();
+    for words in [
+        [
+            "ERROR",
+            "the journal was rewound",
+            r#"table="running" streams=2"#,
+        ],
+        [
+            "WARN",
+            "the journal may have been rewound",
+            r#"table="borrowed""#,
+        ],
+    ] {
+        assert!(
+            log.lines()
+                .any(|line| words.iter().all(|it| line.contains(it))),
+            "{log}"
+        );
+    }
 }
 
 #[tokio::test]

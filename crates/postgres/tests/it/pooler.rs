@@ -63,6 +63,7 @@ async fn the_journal_its_keys_and_its_leases_meet_the_contract() {
             .await
             .unwrap()
     };
+    quillon_persistence::store::contract::check_offsets(&*open().await).await;
     quillon_persistence::store::contract::check(open).await;
     assert!(site.count("journal_leases").await > 0 && site.count("journal_keys").await > 0);
 }

@@ -65,6 +65,7 @@ async fn postgres_meets_the_journal_contract_whatever_the_default_isolation() {
             .await
             .unwrap()
     };
+    quillon_persistence::store::contract::check_offsets(&*open().await).await;
     quillon_persistence::store::contract::check(open).await;
 }
 

@@ -1,6 +1,7 @@
 //! Event sourcing and dead letters on each database: SQLite, and PostgreSQL if there is a server.
 
 mod cold;
+mod failover;
 #[cfg(feature = "admin")]
 mod health;
 #[cfg(feature = "kafka")]

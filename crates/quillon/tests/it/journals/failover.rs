@@ -1,0 +1,111 @@
+//! Running systems, across a failover to a standby that lacks their last commits.
+
+use futures::TryStreamExt;
+use tokio::task::block_in_place;
+use xtask::servers::failover::Pair;
+
+use super::*;
+
+pub(super) fn pair() -> Option<Pair> {
+    postgres_url()?;
+    Some(block_in_place(Pair::start).unwrap())
+}
+
+/// Records each event as its text and its number.
+#[derive(Clone, Default)]
+struct Texts(Arc<Mutex<Vec<String>>>);
+
+impl Projection for Texts {
+    type Event = Added;
+
+    async fn handle(&mut self, it: Recorded<Added>) -> ActorResult {
+        self.0
+            .lock()
+            .push(format!("{}{}", it.event.text, it.sequence));
+        Ok(())
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn actors_go_on_from_the_events_that_are_left_and_projections_miss_no_later_one() {
+    let Some(mut pair) = pair() else { return };
+    let place = Place::at(&pair.url(), "journal");
+    // Idle projections do not look, so the stream is back at its old length before they do.
+    let builder = place
+        .builder()
+        .config_str("quillon.projections.poll-interval = 1h");
+    let system = builder.start().await.unwrap();
+    let actor = counter(&system, "c");
+    let sources = [
+        ("by-tag", EventSource::tag("added")),
+        ("by-id", EventSource::PersistenceId("c".into())),
+    ];
+    let projections = sources.map(|(name, source)| {
+        let texts = Texts::default();
+        (system.project(name, source, texts.clone()).unwrap(), texts)
+    });
+    let catch_up = async || {
+        for (projection, _) in &projections {
+            let limit = std::time::Duration::from_secs(60);
+            tokio::time::timeout(limit, projection.caught_up())
+                .await
+                .unwrap()
+                .unwrap();
+        }
+    };
+    add(&actor, "kept").await.unwrap();
+    catch_up().await;
+    block_in_place(|| pair.hold_back()).unwrap();
+    for _ in 0..20 {
+        add(&actor, "lost").await.unwrap();
+    }
+    catch_up().await;
+    block_in_place(|| pair.fail_over()).unwrap();
+
+    let started = place.start().await;
+    let successor = counter(&started, "c");
+    for round in 2..=21 {
+        assert_eq!(add(&successor, "new").await.unwrap(), 2 * round);
+    }
+    started.terminate().await.unwrap();
+    catch_up().await;
+    assert_eq!(add(&actor, "new").await.unwrap(), 44);
+    catch_up().await;
+
+    let named =
+        |text, numbers: std::ops::RangeInclusive<u64>| numbers.map(move |n| format!("{text}{n}"));
+    let all = named("kept", 1..=2)
+        .chain(named("lost", 3..=42))
+        .chain(named("new", 3..=44));
+    let all = Vec::from_iter(all);
+    for (_, texts) in &projections {
+        assert_eq!(*texts.0.lock(), all);
+    }
+    let stored: Vec<Recorded<Added>> = system.journal().events("c", 0).try_collect().await.unwrap();
+    assert_eq!((stored.len(), system.stats().dead_letters_total()), (44, 0));
+    system.terminate().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_command_that_was_decided_on_lost_events_fails_and_its_actor_recovers() {
+    let Some(mut pair) = pair() else { return };
+    let system = Place::at(&pair.url(), "journal").start().await;
+    let actors = ["first", "second"].map(|id| counter(&system, id));
+    for (text, is_last_replicated) in [("kept", true), ("lost", false)] {
+        for actor in &actors {
+            add(actor, text).await.unwrap();
+        }
+        if is_last_replicated {
+            block_in_place(|| pair.hold_back()).unwrap();
+        }
+    }
+    block_in_place(|| pair.fail_over()).unwrap();
+
+    // The first commit is what finds the new server. After it, no actor needs to fail.
+    add(&actors[0], "doomed").await.unwrap_err();
+    for actor in &actors {
+        assert_eq!(add(actor, "new").await.unwrap(), 4);
+    }
+    assert_eq!(system.stats().dead_letters_total(), 1);
+    system.terminate().await.unwrap();
+}
