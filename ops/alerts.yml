@@ -25,7 +25,7 @@ groups:
           summary: The dead-letter queue is {{ $value | humanizePercentage }} full. Replay or purge it.
 
       - alert: QuillonDeadLettersWaiting
-        # Half of the default retention.
+        # Half of the memory store's default retention.
         expr: actor_dead_letter_queue_oldest_age_seconds > 1800
         labels: { severity: warning }
         annotations:

@@ -5,11 +5,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::{format, threads};
@@ -37,7 +37,42 @@ struct Inner {
     file: FileId,
     idle_readers: parking_lot::Mutex<Vec<Connection>>,
     reader_slots: Arc<Semaphore>,
-    writer: Arc<Mutex<Connection>>,
+    writer: Arc<Mutex<Writer>>,
+}
+
+struct Writer {
+    connection: Connection,
+    /// The last write gave up on another process's lock.
+    locked_out: bool,
+}
+
+impl Writer {
+    /// Writes that queued behind one that was locked out have waited for that lock too. If each
+    /// began its wait anew, the last would time out, and be in doubt though it never ran.
+    fn run<T>(
+        &mut self,
+        asked_at: Instant,
+        work: impl FnOnce(&mut Connection) -> Result<T, Cause>,
+    ) -> Result<T, Cause> {
+        if self.locked_out {
+            self.connection
+                .busy_timeout(BUSY_TIMEOUT.saturating_sub(asked_at.elapsed()))?;
+        }
+        let result = work(&mut self.connection);
+        let is_locked_out =
+            result.as_ref().err().and_then(error_code) == Some(ErrorCode::DatabaseBusy);
+        if std::mem::replace(&mut self.locked_out, is_locked_out) {
+            // The work is done, so this must not fail it.
+            let _ = self.connection.busy_timeout(BUSY_TIMEOUT);
+        }
+        result
+    }
+}
+
+pub(crate) fn error_code(cause: &Cause) -> Option<ErrorCode> {
+    cause
+        .downcast_ref()
+        .and_then(rusqlite::Error::sqlite_error_code)
 }
 
 impl Database {
@@ -73,7 +108,10 @@ impl Database {
             file,
             idle_readers: parking_lot::Mutex::default(),
             reader_slots: Arc::new(Semaphore::new(READERS)),
-            writer: Arc::new(Mutex::new(writer)),
+            writer: Arc::new(Mutex::new(Writer {
+                connection: writer,
+                locked_out: false,
+            })),
         })))
     }
 
@@ -142,9 +180,10 @@ impl Database {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, Cause> + Send + 'static,
     ) -> Result<T, SqliteError> {
+        let asked_at = Instant::now();
         let (inner, mut writer) = (self.0.clone(), self.0.writer.clone().lock_owned().await);
         blocking(self.path(), move || {
-            inner.check_file().and_then(|()| work(&mut writer))
+            inner.check_file().and_then(|()| writer.run(asked_at, work))
         })
         .await
     }

@@ -12,7 +12,7 @@ use quillon_persistence::store::{
 };
 use rusqlite::{CachedStatement, Connection, ErrorCode, OptionalExtension, Row, params};
 
-use crate::database::{Cause, READERS};
+use crate::database::{Cause, READERS, error_code};
 use crate::format::{has_table, signed};
 use crate::{Database, SqliteError};
 
@@ -93,10 +93,7 @@ impl Tables<'_> {
 impl From<SqliteError> for StoreError {
     fn from(error: SqliteError) -> Self {
         // After a failed sync, the commit may or may not have reached the disk.
-        let code = error
-            .cause
-            .downcast_ref()
-            .and_then(rusqlite::Error::sqlite_error_code);
+        let code = error_code(&error.cause);
         Self {
             text: error.to_string(),
             in_doubt: code == Some(ErrorCode::SystemIoFailure),

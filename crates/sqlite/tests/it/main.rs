@@ -192,3 +192,32 @@ async fn sqlite_meets_the_journal_contract() {
     quillon_persistence::store::contract::check(open).await;
     quillon_persistence::store::contract::check_offsets(&*open().await).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn writes_that_queue_behind_a_foreign_lock_share_one_wait_and_surely_fail() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.db");
+    let journal = Database::open(&path)
+        .await
+        .unwrap()
+        .journal("journal")
+        .await
+        .unwrap();
+    let other = Connection::open(&path).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let writes = (0..50).map(|_| {
+        let journal = journal.clone();
+        async move { journal.check_writes().await.unwrap_err() }
+    });
+    let all = tokio::task::JoinSet::from_iter(writes).join_all();
+    let errors = tokio::time::timeout(std::time::Duration::from_secs(60), all)
+        .await
+        .unwrap();
+    assert!(
+        errors
+            .iter()
+            .all(|it| !it.in_doubt && it.text.contains("locked"))
+    );
+    other.execute_batch("ROLLBACK").unwrap();
+    journal.check_writes().await.unwrap();
+}
