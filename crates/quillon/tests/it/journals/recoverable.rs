@@ -132,8 +132,7 @@ async fn a_projection_that_was_away_sees_the_events_that_a_snapshot_covers() {
         }
     }
 
-    {
-        let place = Place::sqlite();
+    for place in Place::each() {
         let view = View::default();
         for changes in [&[1][..], &[1, 1, 1, 1]] {
             run(&place, Snapshots::every(2).delete_events(), changes).await;
