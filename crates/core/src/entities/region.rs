@@ -34,6 +34,14 @@ pub struct Region {
 }
 
 impl Region {
+    /// The region that has an entity at `path`, whether or not that is running. It starts none.
+    pub fn containing(system: &ActorSystem, path: &str) -> Option<Self> {
+        let (parent, name) = path.rsplit_once('/')?;
+        let parent = system.find_running(parent)?;
+        let region = &Placed::of(parent.0.base().children()?)?.region;
+        region.id_of(name).map(|_| region.clone())
+    }
+
     /// The name of the entities' parent.
     pub fn name(&self) -> &str {
         self.path.name()

@@ -59,6 +59,7 @@ impl Intake {
         entry.attempts = letter.attempts();
         entry.trace_id = letter.trace_id().map(Into::into);
         entry.in_doubt = letter.in_doubt();
+        entry.due_at = letter.due_at();
         self.sanitize_or_degrade(&mut entry);
         entry
     }

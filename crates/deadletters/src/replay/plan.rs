@@ -1,10 +1,11 @@
 //! The rules that decide whether a letter may be replayed, and where to.
 
+use std::any::TypeId;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quillon_core::spi::{self, Permit, clean_error_text};
-use quillon_core::{AnyRef, Codec, Encoded, SendFailure, Value};
+use quillon_core::spi::{self, Permit, Region, clean_error_text};
+use quillon_core::{ActorPath, AnyRef, Codec, Encoded, SendFailure, Value};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Replay, ReplayOptions, Transport};
@@ -23,7 +24,8 @@ pub(super) struct Plan {
 pub(super) enum Route {
     /// `message` is a decoded copy, or the memory store's own value, which moves out after the claim.
     Actor {
-        actor: AnyRef,
+        /// `None` only in a dry run, which starts no entity.
+        actor: Option<AnyRef>,
         permit: Option<Permit>,
         message: Value,
     },
@@ -41,14 +43,24 @@ impl Plan {
     }
 
     pub(super) fn try_reserve(&mut self) -> Result<(), Replay> {
-        if let Route::Actor { actor, permit, .. } = &mut self.route {
+        if let Route::Actor {
+            actor: Some(actor),
+            permit,
+            ..
+        } = &mut self.route
+        {
             *permit = Some(spi::try_reserve(actor).map_err(refusal)?);
         }
         Ok(())
     }
 
     pub(super) async fn reserve(&mut self) -> Result<(), Replay> {
-        if let Route::Actor { actor, permit, .. } = &mut self.route {
+        if let Route::Actor {
+            actor: Some(actor),
+            permit,
+            ..
+        } = &mut self.route
+        {
             *permit = Some(spi::reserve(actor).await.map_err(refusal)?);
         }
         Ok(())
@@ -158,16 +170,9 @@ impl DeadLetters {
         options: &ReplayOptions,
     ) -> Result<(String, Route, Option<Encoded>), Replay> {
         let path = options.to.as_deref().unwrap_or(&entry.recipient);
-        // An actor on another node can be found only by the type that it takes.
-        let registry = &self.shared.intake.registry;
-        let stored = entry.payload.encoded();
-        let known = stored.and_then(|stored| Some(registry.by_name(&stored.name)?.id()));
-        let known = known.or_else(|| Some(entry.payload.live_value()?.message_type_id()));
-        let actor = match known {
-            Some(message) => spi::resolve_as(&self.system, path, message),
-            None => self.system.resolve(path),
-        };
-        let actor = actor.ok_or(Replay::UnresolvedRecipient)?;
+        let (destination, takes, actor) = self
+            .find_actor(path, entry, options.dry_run)
+            .ok_or(Replay::UnresolvedRecipient)?;
         let (message, edit) = match (entry.payload.encoded(), &options.payload) {
             (Some(stored), None) => (self.decode(stored)?, None),
             (Some(stored), Some(json)) => {
@@ -184,17 +189,53 @@ impl DeadLetters {
                 ));
             }
         };
-        if message.message_type_id() != actor.message_type_id() {
+        if message.message_type_id() != takes {
             return Err(Replay::WrongType);
         }
         Ok((
-            actor.path().short().to_owned(),
+            destination,
             Route::Actor {
                 actor,
                 permit: None,
                 message,
             },
             edit,
+        ))
+    }
+
+    /// The actor's path as it is recorded, the type that it takes, and the actor.
+    fn find_actor(
+        &self,
+        path: &str,
+        entry: &Entry,
+        dry_run: bool,
+    ) -> Option<(String, TypeId, Option<AnyRef>)> {
+        let system = &self.system;
+        let on_node = path
+            .parse::<ActorPath>()
+            .ok()
+            .filter(|it| it.node().is_some());
+        let local = on_node
+            .as_ref()
+            .map_or(path, ActorPath::local)
+            .trim_end_matches('/');
+        if dry_run && let Some(region) = Region::containing(system, local) {
+            return Some((local.into(), region.message_type_id(), None));
+        }
+        // An actor on another node can be found only by the type that it takes.
+        let registry = &self.shared.intake.registry;
+        let stored = entry.payload.encoded();
+        let known = stored.and_then(|stored| Some(registry.by_name(&stored.name)?.id()));
+        let known = known.or_else(|| Some(entry.payload.live_value()?.message_type_id()));
+        let actor = match known {
+            Some(message) if on_node.is_some() => spi::resolve_as(system, path, message),
+            _ if dry_run => system.find_running(path),
+            _ => system.resolve(path),
+        }?;
+        Some((
+            actor.path().short().into(),
+            actor.message_type_id(),
+            Some(actor),
         ))
     }
 

@@ -352,3 +352,64 @@ async fn a_letter_that_is_purged_on_its_way_and_fails_again_returns() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dry_run_checks_an_entity_without_starting_it() {
+    let site = Site::new(Store::Memory);
+    let (system, queue) = site.start().await;
+    lose(&system, "/user/shops/entity-1", [1]);
+    system.select("/user/shops/entity-2").tell("no order");
+    lose(&system, "/user/shops/no-entity", [3]);
+    lose(&system, "/user/shops/entity-4/child", [4]);
+    let _shops = system.entities("shops", |_| Recorder::default()).unwrap();
+
+    let (entries, mut outcomes) = (oldest_first(&queue).await, Vec::new());
+    for entry in &entries {
+        let dry_run = ReplayOptions::new().dry_run(true);
+        outcomes.push(queue.replay_with(entry.id, dry_run).await.unwrap());
+    }
+    let (first, nobody) = (
+        replayed("/user/shops/entity-1"),
+        Replay::UnresolvedRecipient,
+    );
+    assert_eq!(
+        outcomes,
+        [first.clone(), Replay::WrongType, nobody.clone(), nobody]
+    );
+    let shops = system.find_running("/user/shops").unwrap();
+    assert_eq!(shops.child_count(), 0);
+
+    assert_eq!(queue.replay(entries[0].id).await.unwrap(), first);
+    assert_eq!(shops.child_count(), 1);
+}
+
+#[tokio::test]
+async fn the_letter_of_a_scheduled_send_is_not_replayed_before_it_is_due() {
+    let site = Site::new(Store::Persistent);
+    let (system, _) = site.start().await;
+    let month = std::time::Duration::from_hours(30 * 24);
+    let actor = system.spawn("a", Recorder::default).unwrap();
+    let earliest = quillon::Timestamp::now() + month;
+    let _scheduled = system.scheduler().once(month, actor, order(1));
+    system.terminate().await.unwrap();
+
+    let (system, queue) = site.start().await;
+    let recorder = Recorder::spawn(&system, "a");
+    let entry = oldest_first(&queue).await.remove(0);
+    let due_at = entry.due_at.unwrap();
+    assert!((earliest..=quillon::Timestamp::now() + month).contains(&due_at));
+    assert_eq!(
+        queue.replay(entry.id).await.unwrap(),
+        Replay::NotDue { due_at }
+    );
+
+    let early = ReplayOptions::new().allow_early(true);
+    assert!(
+        queue
+            .replay_with(entry.id, early)
+            .await
+            .unwrap()
+            .is_replayed()
+    );
+    assert_eq!(recorder.received(1).await, [order(1)]);
+}
