@@ -78,12 +78,9 @@ async fn run(size: u64, figure: fn(f64, Vec<Duration>) -> f64) -> f64 {
 
         let (ask_cold, start) = (ask.clone(), Instant::now());
         let cold = tokio::spawn(async move {
-            let mut asks = Vec::with_capacity(size as usize);
-            for id in 1..=size {
-                asks.push(ask_cold(id.to_string()));
-                tokio::task::coop::consume_budget().await;
-            }
-            for ask in asks {
+            // From a thread of its own, as from `main`: a loop this long would hold up one of the workers.
+            let send = move || Vec::from_iter((1..=size).map(|id| ask_cold(id.to_string())));
+            for ask in tokio::task::spawn_blocking(send).await.unwrap() {
                 assert_eq!(ask.await.unwrap(), HISTORY + 1);
             }
             nanos_each(start, size)

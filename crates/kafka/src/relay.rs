@@ -46,10 +46,14 @@ impl Projection for Relay {
     async fn handle(&mut self, recorded: Recorded<RawEvent>) -> ActorResult {
         let (settings, RawEvent(event)) = (&self.settings, &recorded.event);
         // The same for every try, so that consumers' keys drop the repeats.
-        let id = format!(
+        let mut id = format!(
             "{}/{}/{}",
             self.system, recorded.persistence_id, recorded.sequence
         );
+        // After a failover, a lost event that was relayed may have had the same number.
+        if recorded.written_at.subsec_microsecond() % 1_000 != 0 {
+            id += &format!("@{}", recorded.written_at.as_millisecond());
+        }
         let version = event.version.to_string();
         let headers = [
             (&*settings.type_header, &*event.name),

@@ -14,7 +14,8 @@ pub struct Recorded<E> {
     pub persistence_id: String,
     /// Its number among that id's events, from 1. With the id, it identifies the event.
     pub sequence: u64,
-    /// When it was appended, to the millisecond, by the writer's clock.
+    /// When it was appended, to the millisecond, by the writer's clock. One microsecond more marks an
+    /// event from after a failover, whose number a lost event may have had.
     pub written_at: Timestamp,
     /// The event.
     pub event: E,

@@ -2,6 +2,7 @@
 
 mod backpressure;
 mod entities;
+mod failover;
 mod joining;
 #[cfg(unix)]
 mod logins;

@@ -79,3 +79,47 @@ async fn a_relay_sends_events_in_order_and_parks_those_that_are_refused() {
     })
     .await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_handler_gets_the_events_that_take_the_numbers_of_those_lost_in_a_failover() {
+    let Some(mut pair) = failover::pair() else {
+        return;
+    };
+    let (kafka, place) = (Kafka::mock(1), Place::at(&pair.url(), "journal"));
+    let start = async || {
+        with_transport(place.builder(), kafka.transport())
+            .start()
+            .await
+            .unwrap()
+    };
+    let relay = async |system: &ActorSystem, text| {
+        let relay = system
+            .kafka_relay("outbox", EventSource::tag("added"), "events")
+            .await
+            .unwrap();
+        add(&counter(system, "c"), text).await.unwrap();
+        in_time(relay.caught_up()).await.unwrap();
+    };
+    let (consumer, seen) = (start().await, Arc::<Mutex<Vec<_>>>::default());
+    let shared = seen.clone();
+    let collect = consumer
+        .kafka_consumer("events")
+        .handler("collect", &[Added::NAME], move || Collect(shared.clone()));
+    collect.start().await.unwrap();
+
+    tokio::task::block_in_place(|| pair.hold_back()).unwrap();
+    let before = start().await;
+    relay(&before, "lost").await;
+    before.terminate().await.unwrap();
+    tokio::task::block_in_place(|| pair.fail_over()).unwrap();
+    let after = start().await;
+    relay(&after, "new").await;
+
+    until(async || seen.lock().iter().filter(|it| it.1 == "new").count() == 2).await;
+    let ids = BTreeSet::from_iter(seen.lock().iter().map(|it| it.0.clone()));
+    let ids = Vec::from_iter(ids.iter().map(|id| id.split_inclusive('@').next().unwrap()));
+    assert_eq!(ids, ["test/c/1", "test/c/1@", "test/c/2", "test/c/2@"]);
+    for system in [after, consumer] {
+        system.terminate().await.unwrap();
+    }
+}
