@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::api::{Actor, ActorSystem, Context, SystemError};
+pub use crate::codec::Copier;
 pub use crate::entities::{LeasedActors, OpenLease, Pass, Placement, Region, Sharding};
 use crate::message::Value;
 pub use crate::message::{
@@ -15,7 +16,7 @@ use crate::options::SystemSettings;
 pub use crate::refs::Permit;
 use crate::refs::{self, AnyRef, SendFailure};
 pub use crate::remote::{
-    Answerer, Asker, Remoting, Written, end_remote_ref, install, reading_stored, remote_ref,
+    Answerer, Asker, Remoting, Written, copier, end_remote_ref, install, reading_stored, remote_ref,
 };
 pub use crate::retry::{Failed, retry};
 pub use crate::trace::Trace;
@@ -70,6 +71,11 @@ pub fn take_completion<C: Completion>(ctx: &mut Context<impl Actor>) -> Option<B
 /// Whether the actor has a [`Retry`](crate::Retry) policy, which an `Err` from its handler goes to.
 pub fn has_retry_policy<A: Actor>(ctx: &mut Context<A>) -> bool {
     ctx.0.retry_policy().is_some()
+}
+
+/// An error's text as it may leave the process.
+pub fn shown_text(error: &crate::ActorError) -> String {
+    clean_error_text(error.masked())
 }
 
 /// Moves the message out, for every holder of this value.

@@ -105,7 +105,7 @@ impl DeadLetters {
         } = letter;
         let mut stored = entry.clone();
         self.shared.intake.sanitize_or_degrade(&mut stored);
-        let error = stored.error.clone().zip(error_type);
+        let masked_error = stored.error.clone();
         let id = self.commit_parked(stored, replay).await?;
         let encoded = entry.payload.encoded().expect("it was made with one");
         let known = self.shared.intake.registry.by_name(&encoded.name);
@@ -121,7 +121,8 @@ impl DeadLetters {
                     .unwrap_or_else(|| (Value::new(encoded.clone()), type_name::<Encoded>())),
                 stored_type: &entry.message_type,
                 transport: entry.source.as_ref().and_then(|it| it.transport.as_deref()),
-                error,
+                error: masked_error.clone().zip(error_type),
+                masked_error: masked_error.as_deref(),
                 attempts: entry.attempts,
                 trace_id: entry.trace_id.as_deref(),
                 in_doubt: entry.in_doubt,

@@ -8,8 +8,8 @@ use std::time::Duration;
 use hashbrown::{HashMap, HashSet};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quillon_core::spi::{DeadLetterSink, Failed, retry};
-use quillon_core::{ActorSystem, Backoff, DeadLetter, Registry, phase};
+use quillon_core::spi::{Copier, DeadLetterSink, Failed, copier, retry};
+use quillon_core::{ActorSystem, Backoff, DeadLetter, Registry, Value, phase};
 
 use crate::capture::{self, Inbox, Intake};
 use crate::replay::{Claims, Ending};
@@ -159,14 +159,14 @@ impl Wiring {
         Ok(Self(shared))
     }
 
-    /// The one sink to start the system with; `None` if letters are not kept.
+    /// The one sink to start the system with; `None` if letters are neither kept nor masked.
     pub fn sink(&self) -> Option<Arc<dyn DeadLetterSink>> {
         let sink = || {
             Arc::new(Sink {
                 shared: self.0.clone(),
             }) as _
         };
-        self.0.keeps_letters().then(sink)
+        (self.0.keeps_letters() || self.0.intake.sanitizes()).then(sink)
     }
 
     /// For the application's handles to hold, so that they can read kept messages after termination.
@@ -209,8 +209,24 @@ impl DeadLetterSink for Sink {
         }
     }
 
-    fn wants_whole_errors(&self) -> bool {
+    fn keeps_letters(&self) -> bool {
+        self.shared.keeps_letters()
+    }
+
+    fn copier(&self, message: TypeId) -> Option<Copier> {
+        let intake = &self.shared.intake;
+        Some(copier(
+            intake.registry.by_type(message)?,
+            intake.max_payload,
+        ))
+    }
+
+    fn masks(&self) -> bool {
         self.shared.intake.sanitizes()
+    }
+
+    fn mask_error(&self, text: String, message: Option<&Value>) -> String {
+        self.shared.intake.mask_error(text, message)
     }
 
     fn spawned(&self, message: TypeId, type_name: &'static str) {

@@ -1,6 +1,6 @@
 //! The bytes between nodes. One NATS message is one frame: a version, a header, and numbered items.
 
-use quillon_core::spi::clean_error_text;
+use quillon_core::spi::shown_text;
 use quillon_core::{AskFailure, Codec, Reason};
 use serde::{Deserialize, Serialize, Serializer};
 use uuid::Uuid;
@@ -119,7 +119,7 @@ impl From<AskFailure> for Failure {
     fn from(failure: AskFailure) -> Self {
         match failure {
             AskFailure::Stopped => Self::Stopped,
-            AskFailure::HandlerFailed(error) => Self::HandlerFailed(clean_error_text(&error)),
+            AskFailure::HandlerFailed(error) => Self::HandlerFailed(shown_text(&error)),
             AskFailure::Undelivered(reason) => Self::Undelivered(reason.as_str().into()),
             _ => Self::ReplyDropped,
         }

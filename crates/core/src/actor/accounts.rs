@@ -10,7 +10,7 @@ use crate::message::{Attached, Completion, Loss, Reason, Stopwatch};
 use crate::options::Retry;
 use crate::trace::{self, Repr, Trace, scope};
 use crate::tree::{Envelope, Meta, Worker, current};
-use crate::unwind::{catch, discard};
+use crate::unwind::discard;
 
 impl<M: Send + 'static> State<M> {
     /// Takes on the message whose meta is in place. False if it has been withdrawn.
@@ -69,10 +69,8 @@ impl<M: Send + 'static> State<M> {
     /// Like `begin`, but keeps a copy first if the actor was spawned to.
     pub(super) fn begin_carefully(&mut self, envelope: Envelope<M>, worker: &Worker) -> Option<M> {
         let Envelope { message, meta } = envelope;
-        if let Some(extras) = self.existing_extras()
-            && let Some(copy) = extras.copy
-        {
-            extras.kept = catch(|| copy(&message)).ok();
+        if let Some(extras) = self.existing_extras() {
+            extras.keeping.keep(&message, worker);
         }
         self.meta = meta;
         if self.begin(worker) {
@@ -100,7 +98,7 @@ impl<M: Send + 'static> State<M> {
     #[inline(always)]
     fn release(&mut self) -> Attached {
         if let Some(extras) = self.existing_extras() {
-            discard(extras.kept.take());
+            extras.keeping.forget();
         }
         let boxed = self.meta.attached.existing_boxed();
         if let Some(Stopwatch::Begun(begun)) = boxed.and_then(|it| it.stopwatch.take()) {
@@ -139,18 +137,14 @@ impl<M: Send + 'static> State<M> {
         self.existing_extras()?.retry
     }
 
-    /// A fresh copy of the current message, if it was kept.
-    pub(super) fn copy_for_retry(&mut self) -> Option<M> {
-        let extras = self.existing_extras()?;
-        let (copy, kept) = (extras.copy?, extras.kept.as_ref()?);
-        catch(|| copy(kept)).ok()
-    }
-
     /// Makes a dead letter of the current message, if this actor still answers for it. The letter
     /// holds `message`, or else the copy that was kept.
     #[cold]
     pub(crate) fn fail_message(&mut self, message: Option<M>, failure: Failure<'_>) {
-        let kept = message.or_else(|| self.existing_extras()?.kept.take());
+        let (kept, why_not_kept) = match message.map_or_else(|| self.take_kept(), Ok) {
+            Ok(kept) => (Some(kept), None),
+            Err(why) => (None, why),
+        };
         let meta = Meta {
             attached: self.release(),
             sender: self.meta.sender.take(),
@@ -171,6 +165,7 @@ impl<M: Send + 'static> State<M> {
         };
         let mut loss = Loss::new(self.base().path(), reason).error(error);
         (loss.attempts, loss.in_doubt) = (Some(attempts), in_doubt);
+        loss.why_not_kept = why_not_kept;
         self.system().exit.lose(kept, meta, loss);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use quillon_mailbox::Slow;
 
+use super::passivation::Passivation;
 use super::state::{Ending, Pause, State};
 use crate::trace::scope;
 use crate::tree::{Envelope, Meta, Wait, Worker, current, signal};
@@ -154,7 +155,7 @@ impl<M: Send + 'static> State<M> {
                 None => extras.releasing = false,
             }
         }
-        if mem::take(&mut extras.passivating) && self.may_passivate() {
+        if extras.passivation != Passivation::No && self.is_time_to_passivate() {
             return Err(Pause::End(Ending::Passivate));
         }
         if let Some(message) = self.take_notice() {
@@ -172,7 +173,10 @@ impl<M: Send + 'static> State<M> {
                 Ok(envelope)
             }
             None if extras.has_notices() => Err(Pause::Again),
-            None => Err(self.out_of_mail(worker)),
+            None => {
+                extras.history.pace.backlog = None;
+                Err(self.out_of_mail(worker))
+            }
         }
     }
 
@@ -194,22 +198,5 @@ impl<M: Send + 'static> State<M> {
         // What a timer makes is no part of the last message's trace.
         scope::enter_local(None);
         Some(self.tick_message(tick))
-    }
-
-    /// Has an actor that is started on demand stop after the current message. Any other just stops.
-    pub(crate) fn passivate(&mut self) {
-        match self.extras() {
-            extras if extras.passivate_after.is_some() => extras.passivating = true,
-            _ => self.myself().stop(0),
-        }
-    }
-
-    /// An actor stays while a stash or a task of its own still has messages for it.
-    fn may_passivate(&mut self) -> bool {
-        let tasks = self.extras().tasks.as_mut().map_or(0, |tasks| {
-            while tasks.try_join_next().is_some() {}
-            tasks.len()
-        });
-        tasks == 0 && self.stash_len() == 0
     }
 }

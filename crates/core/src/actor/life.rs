@@ -9,7 +9,7 @@ use super::watch::Terminated;
 use crate::error::{ActorError, ActorResult};
 use crate::message::Reason;
 use crate::trace;
-use crate::tree::{AnyCell, signal};
+use crate::tree::{AnyCell, StopOrder, signal};
 use crate::unwind::discard;
 
 /// The user's actor, as the loop sees it.
@@ -185,9 +185,11 @@ impl<M: Send + 'static> State<M> {
 
     #[inline]
     fn has_started(&mut self) {
-        let idle = self.existing_extras().and_then(|it| it.passivate_after);
-        if let Some(idle) = idle.filter(|idle| !idle.is_zero()) {
-            self.passivate_when_idle(idle);
+        if self.extras.is_some() {
+            self.forget_failure();
+            if let Some(idle) = self.idle_time() {
+                self.passivate_when_idle(idle);
+            }
         }
     }
 
@@ -220,10 +222,13 @@ impl<M: Send + 'static> State<M> {
         self.unwatch_where(|actor| actor.parent() == myself);
         let base = self.base();
         if let Some(children) = base.children() {
+            let order = match () {
+                _ if base.has(signal::ORDERED_STOP) => StopOrder::Strict,
+                _ if base.has(signal::UNORDERED_STOP) => StopOrder::AtOnce,
+                _ => StopOrder::of(base.system().settings.ordered_stop.filter(|on| !on)),
+            };
             let signals = base.signals() & signal::STOP_NOW;
-            children
-                .stop_all(base.has(signal::ORDERED_STOP), signals)
-                .await;
+            children.stop_all(order, signals).await;
         }
     }
 
@@ -245,18 +250,5 @@ impl<M: Send + 'static> State<M> {
         base.clear(signal::WINDING_DOWN);
         base.children().inspect(|it| it.set_closed(false));
         true
-    }
-
-    /// Gives up the mailbox and the name in one step, unless mail has come meanwhile.
-    fn retire(&self) -> bool {
-        let (mailbox, base) = (&self.cell.mailbox, self.base());
-        base.siblings.remove(base, || {
-            let stopped = mailbox.is_closed();
-            let unused = mailbox.close_if_unused();
-            if unused && !stopped {
-                base.raise(signal::RETIRED);
-            }
-            unused
-        })
     }
 }

@@ -10,14 +10,16 @@ use compact_str::{CompactString, ToCompactString};
 use parking_lot::Mutex;
 use quillon_mailbox::Overflow;
 
+use super::keeping::Keeping;
 use super::life::{Behavior, Factory};
 use super::state::{Extras, State};
 use super::task::task_ahead;
+use crate::codec::Copier;
 use crate::error::ActorError;
 use crate::options::{Deployment, SpawnOptions, Supervision};
 use crate::path::{ActorPath, name_problem};
 use crate::refs::ActorRef;
-use crate::tree::{Base, Cell, Children, Forwarder, Kind, NotAdded, Rules, signal};
+use crate::tree::{Base, Cell, Children, Forwarder, Kind, NotAdded, Rules, System, signal};
 
 /// How long an actor that is started on demand may be idle, unless its options say.
 const PASSIVATE_AFTER: Duration = Duration::from_secs(120);
@@ -88,8 +90,15 @@ pub(crate) fn deployment_of(siblings: &Children, name: &str, chosen: Deployment)
         .complete(chosen, &system.name, names)
 }
 
+/// How to copy an `M` for its letter, if the system and the actor's own setting want that.
+#[inline]
+fn copier<M: 'static>(system: &System, keep_failed: Option<bool>) -> Option<Copier> {
+    let wanted = keep_failed.unwrap_or(system.settings.keep_failed);
+    system.exit.copier(TypeId::of::<M>()).filter(|_| wanted)
+}
+
 #[inline(never)]
-fn resolve<M>(
+fn resolve<M: 'static>(
     siblings: &Children,
     name: &str,
     class: &'static str,
@@ -125,21 +134,30 @@ fn resolve<M>(
             shed: sheds.then(|| siblings.system.counters.shed(class, discipline.overflow)),
         }))
     });
-    let extras =
-        (copy.is_some() || deployment.stash_capacity.is_some() || is_on_demand).then(|| {
-            Box::new(Mutex::new(Extras {
-                copy,
-                retry: deployment.retry,
-                stash_capacity: deployment.stash_capacity,
-                passivate_after: is_on_demand
-                    .then(|| deployment.passivate_after.unwrap_or(PASSIVATE_AFTER)),
-                ..Extras::default()
-            }))
-        });
+    let keeping = match copy {
+        Some(clone) => Keeping::Cloned(clone, None),
+        None => copier::<M>(&siblings.system, deployment.keep_failed)
+            .map_or(Keeping::No, |copier| Keeping::Encoded(copier, None)),
+    };
+    let keeps = !matches!(keeping, Keeping::No);
+    let extras = (keeps || deployment.stash_capacity.is_some() || is_on_demand).then(|| {
+        Box::new(Mutex::new(Extras {
+            keeping,
+            retry: deployment.retry,
+            stash_capacity: deployment.stash_capacity,
+            passivate_after: is_on_demand
+                .then(|| deployment.passivate_after.unwrap_or(PASSIVATE_AFTER)),
+            ..Extras::default()
+        }))
+    });
     let flag = |on: Option<bool>, flag| if on == Some(true) { flag } else { 0 };
     Ok(Resolved {
         signals: flag(deployment.blocking, signal::BLOCKING)
-            | flag(deployment.ordered_stop, signal::ORDERED_STOP),
+            | flag(deployment.ordered_stop, signal::ORDERED_STOP)
+            | flag(
+                deployment.ordered_stop.map(|on| !on),
+                signal::UNORDERED_STOP,
+            ),
         kind,
         extras,
         supervision: deployment.supervision.map(Box::new),
@@ -205,12 +223,16 @@ pub(crate) fn register<A: Behavior>(
         extras,
         supervision,
     } = match options {
-        None if system.settings.deployment.is_empty() => Resolved {
-            signals: 0,
-            kind: None,
-            extras: None,
-            supervision: None,
-        },
+        None if system.settings.deployment.is_empty()
+            && copier::<A::Message>(system, None).is_none() =>
+        {
+            Resolved {
+                signals: 0,
+                kind: None,
+                extras: None,
+                supervision: None,
+            }
+        }
         options => resolve(
             &siblings,
             &name,

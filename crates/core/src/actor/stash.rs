@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::state::State;
-use super::tasks::PlaceInWindow;
+use super::tasks::OwnWork;
 use crate::message::{Echo, Reason};
 use crate::tree::Envelope;
 
@@ -12,7 +12,7 @@ impl<M: Send + 'static> State<M> {
     /// concerned the send to this actor ends here.
     pub(crate) fn forward<N>(&mut self, message: N) -> Envelope<N> {
         let mut envelope = self.pass_on(message);
-        envelope.meta.attached.take_completion::<PlaceInWindow>();
+        envelope.meta.attached.take_completion::<OwnWork>();
         if let Some(boxed) = envelope.meta.attached.existing_boxed() {
             boxed.headers.echo = boxed.headers.echo.and(Some(Echo::Forwarded));
         }
@@ -27,7 +27,7 @@ impl<M: Send + 'static> State<M> {
         if envelope.meta.attached.headers().is_some()
             && self.room_for_streams() + self.stash_len() < capacity
         {
-            envelope.meta.attached.take_completion::<PlaceInWindow>();
+            envelope.meta.attached.take_completion::<OwnWork>();
         }
         let mut stash = self.cell.stash().lock();
         if stash.held.len() < capacity {

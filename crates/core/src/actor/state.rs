@@ -11,6 +11,8 @@ use quillon_event_stream::Listener;
 use quillon_mailbox::{Cursor, Mark};
 use tokio::task::JoinSet;
 
+use super::keeping::Keeping;
+use super::passivation::Passivation;
 use super::supervise::History;
 use super::timers::{Clock, Tick};
 use super::watch::Terminated;
@@ -69,16 +71,14 @@ pub(super) enum SlowPath {
 
 /// The state of the features that an actor has used. One that uses none allocates none of it.
 pub(super) struct Extras<M> {
-    /// How to copy a message before it is handled, and the copy of the current one.
-    pub(super) copy: Option<fn(&M) -> M>,
-    pub(super) kept: Option<M>,
+    pub(super) keeping: Keeping<M>,
     pub(super) retry: Option<Retry>,
     pub(super) stash_capacity: Option<usize>,
     pub(super) history: History,
     pub(super) slow_path: Option<SlowPath>,
     /// Set for an actor that is started on demand, with its idle time (zero for never).
     pub(super) passivate_after: Option<Duration>,
-    pub(super) passivating: bool,
+    pub(super) passivation: Passivation,
     /// The stash has released messages.
     pub(super) releasing: bool,
     /// Ticks and deaths queue behind the mail that was there before them, but outside the mailbox, so
@@ -100,14 +100,13 @@ pub(super) struct Extras<M> {
 impl<M> Default for Extras<M> {
     fn default() -> Self {
         Self {
-            copy: None,
-            kept: None,
+            keeping: Keeping::No,
             retry: None,
             stash_capacity: None,
             history: History::default(),
             slow_path: None,
             passivate_after: None,
-            passivating: false,
+            passivation: Passivation::No,
             releasing: false,
             ticks: VecDeque::new(),
             deaths: VecDeque::new(),
@@ -127,9 +126,10 @@ impl<M> Extras<M> {
     }
 
     pub(super) fn needs_care(&self) -> bool {
-        self.copy.is_some()
+        !matches!(self.keeping, Keeping::No)
             || self.releasing
-            || self.passivating
+            || self.passivation != Passivation::No
+            || self.history.pace.backlog.is_some()
             || self.has_notices()
             || self.clock.as_ref().is_some_and(|it| it.watches_idleness())
     }
@@ -137,6 +137,7 @@ impl<M> Extras<M> {
     /// Lets go of all that belongs to one instance of the actor rather than to its ref.
     pub(super) fn end_instance(&mut self) {
         crate::unwind::discard(self.clock.take());
+        self.passivation = Passivation::No;
         self.subscriptions.clear();
         self.tasks.iter_mut().for_each(JoinSet::abort_all);
     }

@@ -1,21 +1,21 @@
 //! Deciding on a failure. It happens in the task of the actor that failed, from the settings of
 //! that actor and its ancestors, so it never waits for anybody's handler.
 
-use std::collections::VecDeque;
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::pace::{Delay, Pace};
 use super::state::{Ending, State};
 use crate::error::ActorError;
 use crate::options::{Directive, Supervision, SupervisionSettings};
 use crate::refs::AnyRef;
 use crate::trace::scope::{self, Scope};
-use crate::tree::{Base, SystemMessage, Wait, current, signal};
+use crate::tree::{Base, CellRef, SystemMessage, signal};
+
+/// An actor that fails in quick succession gets one line in the log in this time.
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Published on the event stream when a handler, hook or factory fails.
 #[derive(Clone, Debug)]
@@ -32,33 +32,12 @@ pub struct ActorFailed {
 /// An actor's past restarts, and the terms of the coming one.
 #[derive(Default)]
 pub(super) struct History {
-    recent: VecDeque<Instant>,
-    streak: u32,
-    restarted_at: Option<Instant>,
-    delay: Duration,
+    pub(super) pace: Pace,
+    delay: Delay,
     /// The mailbox was closed before the failure: the restart is for draining it.
     draining: bool,
-}
-
-impl History {
-    /// Spends one restart from the budget, and returns the pause before it.
-    fn spend(&mut self, supervision: &SupervisionSettings) -> Option<Duration> {
-        let (most, within) = supervision.budget();
-        let now = Instant::now();
-        while self.recent.pop_front_if(|at| now - *at >= within).is_some() {}
-        if self.recent.len() >= most as usize {
-            return None;
-        }
-        // A budget that cannot be used up needs no record, which would grow with every failure.
-        if most < u32::MAX {
-            self.recent.push_back(now);
-        }
-        if self.restarted_at.is_some_and(|at| now - at >= within) {
-            self.streak = 0;
-        }
-        self.streak = self.streak.saturating_add(1);
-        Some(supervision.delay(self.streak - 1))
-    }
+    logged_at: Option<Instant>,
+    not_logged: u64,
 }
 
 fn supervision_of(base: &Base) -> SupervisionSettings {
@@ -73,16 +52,29 @@ fn supervision_of(base: &Base) -> SupervisionSettings {
 
 /// Asks each ancestor's supervision in turn, and has the first that decides act on it. Returns what
 /// that means for the actor that escalated.
-fn escalate(base: &Base, error: &ActorError) -> Directive {
-    let mut ancestor = base.siblings.parent();
-    while let Some(actor) = ancestor {
-        ancestor = actor.parent();
+fn escalate(myself: &CellRef, error: &ActorError) -> Directive {
+    let mut child = myself.clone();
+    while let Some(mut actor) = child.parent() {
         let directive = match supervision_of(actor.base()).directive_for(error) {
-            Directive::Escalate if ancestor.is_some() => continue,
+            Directive::Escalate if actor.parent().is_some() => {
+                child = actor;
+                continue;
+            }
             Directive::Resume => return Directive::Resume,
             Directive::Restart => Directive::Restart,
             Directive::Stop | Directive::Escalate => Directive::Stop,
         };
+        // The parent of entities has no state to renew. They restart in place, and so keep their mail.
+        let siblings = &child.base().siblings;
+        if directive == Directive::Restart && siblings.on_demand.get().is_some() {
+            for other in siblings.list().iter().filter(|it| ***it != *child) {
+                other.send_system(SystemMessage::Restart(Duration::ZERO));
+            }
+            if *child == **myself {
+                return Directive::Restart;
+            }
+            actor = child;
+        }
         actor.send_system(SystemMessage::Fail(
             error.clone(),
             Some(directive),
@@ -114,7 +106,7 @@ impl<M: Send + 'static> State<M> {
         &mut self,
         error: &ActorError,
         decided: Option<Directive>,
-        can_resume: bool,
+        has_started: bool,
     ) -> Option<Ending> {
         if error.is_cancellation() {
             return Some(Ending::Stop);
@@ -122,17 +114,24 @@ impl<M: Send + 'static> State<M> {
         let supervision = supervision_of(self.base());
         let mut directive = decided.unwrap_or_else(|| supervision.directive_for(error));
         if directive == Directive::Escalate {
-            directive = escalate(self.base(), error);
+            directive = escalate(&self.myself(), error);
         }
-        if directive == Directive::Resume && !can_resume {
+        if directive == Directive::Resume && !has_started {
             directive = Directive::Restart;
         }
-        let delay =
-            (directive == Directive::Restart).then(|| self.extras().history.spend(&supervision));
-        if delay == Some(None) {
+        let is_closed = self.cell.mailbox.is_closed();
+        let pace = &mut self.extras().history.pace;
+        let delay = (directive == Directive::Restart)
+            .then(|| pace.spend(&supervision, has_started, is_closed));
+        if matches!(delay, Some(None)) {
             directive = Directive::Stop;
         }
-        self.report(error, directive);
+        if directive != Directive::Resume {
+            let cause = error.as_text(self.system().exit.show(error));
+            *self.base().rare().cause.lock() = Some(cause);
+        }
+        self.log(error, directive, has_started);
+        self.publish(error, directive);
 
         let myself = self.myself();
         let all_for_one = supervision.is_all_for_one() && directive != Directive::Resume;
@@ -141,7 +140,7 @@ impl<M: Send + 'static> State<M> {
         match (directive, delay.flatten()) {
             (Directive::Resume, _) => None,
             (_, Some(delay)) => {
-                siblings.for_each(|it| it.send_system(SystemMessage::Restart(delay)));
+                siblings.for_each(|it| it.send_system(SystemMessage::Restart(delay.of_siblings())));
                 Some(self.plan_restart(delay))
             }
             (_, None) => {
@@ -162,7 +161,7 @@ impl<M: Send + 'static> State<M> {
         }
         drop(relations);
         match message? {
-            SystemMessage::Restart(delay) => Some(self.plan_restart(delay)),
+            SystemMessage::Restart(delay) => Some(self.plan_restart(Delay::Fixed(delay))),
             SystemMessage::Fail(error, directive, trace) => {
                 scope::enter(Scope::of(trace));
                 self.supervise(&error, directive)
@@ -170,7 +169,7 @@ impl<M: Send + 'static> State<M> {
         }
     }
 
-    fn plan_restart(&mut self, delay: Duration) -> Ending {
+    fn plan_restart(&mut self, delay: Delay) -> Ending {
         let draining = self.cell.mailbox.is_closed();
         let history = &mut self.extras().history;
         (history.delay, history.draining) = (delay, draining);
@@ -182,10 +181,13 @@ impl<M: Send + 'static> State<M> {
         let History {
             delay, draining, ..
         } = self.extras().history;
-        let stash = self.cell.existing_stash();
-        let has_mail =
-            self.cell.mailbox.depth() > 0 || stash.is_some_and(|it| !it.lock().released.is_empty());
-        if (draining && !has_mail) || !self.pause_for(delay, !draining && !delay.is_zero()).await {
+        if draining && self.backlog() == 0 {
+            return false;
+        }
+        self.base().raise(signal::BACKING_OFF);
+        let goes_on = self.sit_out(delay, draining).await;
+        self.base().clear(signal::BACKING_OFF);
+        if !goes_on || (self.has_failed_to_start_while_idle() && self.retire()) {
             return false;
         }
         // The instance to come is fresh already: only an order to stop still holds.
@@ -195,51 +197,83 @@ impl<M: Send + 'static> State<M> {
         base.rare().relations.lock().system_messages.retain(is_stop);
         base.restarts.fetch_add(1, Relaxed);
         base.system().counters.restarted.fetch_add(1, Relaxed);
-        self.extras().history.restarted_at = Some(Instant::now());
+        self.extras().history.pace.restarted_at = Some(Instant::now());
         true
     }
 
-    /// Waits for `delay`, or with none for one turn. False if a stop request cut it short.
-    pub(super) async fn pause_for(&self, delay: Duration, any_stop: bool) -> bool {
-        let mut sleep = pin!(tokio::time::sleep(delay));
-        let mut yielded = false;
-        poll_fn(|cx| {
-            if self.base().has(signal::STOP_NOW | signal::CANCEL)
-                || (any_stop && self.cell.mailbox.is_closed())
-            {
-                Poll::Ready(false)
-            } else if !delay.is_zero() {
-                sleep.as_mut().poll(cx).map(|()| true)
-            } else if std::mem::replace(&mut yielded, true) {
-                Poll::Ready(true)
-            } else {
-                current::worker(|worker| worker.local.wait.set(Wait::Turn));
-                Poll::Pending
-            }
-        })
-        .await
+    /// An entity that nobody needs is not tried for ever: its next message starts it again.
+    fn has_failed_to_start_while_idle(&mut self) -> bool {
+        let failing = self.extras().history.pace.failed_starts;
+        let idle = self.idle_time().zip(failing);
+        idle.is_some_and(|(idle, (_, since))| since.elapsed() >= idle) && self.backlog() == 0
+    }
+
+    /// An instance has started.
+    pub(super) fn forget_failure(&mut self) {
+        self.extras().history.pace.failed_starts = None;
+        if let Some(rare) = self.base().existing_rare() {
+            *rare.cause.lock() = None;
+        }
     }
 
     #[cold]
     pub(super) fn report_failed_stop(&self, error: &ActorError) {
-        self.report(error, Directive::Stop);
+        let (system, actor, trace) = (self.system(), self.base().path(), scope::trace());
+        let (text, trace_id) = (
+            system.exit.show(error),
+            trace.as_ref().map(tracing::field::display),
+        );
+        let error_type = error.type_name();
+        tracing::error!(%actor, error = %text, error_type, trace_id, "an actor's `stopped` hook failed");
+        if system.shutdown.is_started() {
+            system
+                .failed_hooks
+                .lock()
+                .add(|| format!("{actor}: {text}"));
+        }
+        self.publish(error, Directive::Stop);
     }
 
-    /// The log gets the error's type only, since its text can quote a payload.
-    fn report(&self, error: &ActorError, directive: Directive) {
+    fn log(&mut self, error: &ActorError, directive: Directive, has_started: bool) {
+        let history = &mut self.extras().history;
+        if directive == Directive::Restart {
+            let is_recent = history
+                .logged_at
+                .is_some_and(|at| at.elapsed() < LOG_INTERVAL);
+            if history.pace.is_hasty() && is_recent {
+                return history.not_logged += 1;
+            }
+            history.logged_at = Some(Instant::now());
+        }
+        let not_logged = Some(std::mem::take(&mut history.not_logged)).filter(|it| *it > 0);
         let (actor, error_type, trace) = (self.base().path(), error.type_name(), scope::trace());
         let trace_id = trace.as_ref().map(tracing::field::display);
-        match directive {
-            Directive::Resume => {
-                tracing::debug!(%actor, error_type, trace_id, "an actor failed, and resumes")
-            }
-            Directive::Restart => {
-                tracing::warn!(%actor, error_type, trace_id, "an actor failed, and restarts")
-            }
-            _ => {
-                tracing::error!(%actor, error_type, trace_id, ?directive, "an actor failed, and stops")
-            }
+        let failed = if has_started {
+            "failed"
+        } else {
+            "failed to start"
+        };
+        macro_rules! log {
+            ($level:ident, $outcome:literal) => {
+                tracing::$level!(
+                    %actor, error = %self.system().exit.show(error), error_type, trace_id, not_logged,
+                    "an actor {failed}, and {}", $outcome
+                )
+            };
         }
+        match directive {
+            Directive::Resume => log!(debug, "resumes"),
+            // One that was told to stop restarts only for its mail.
+            Directive::Restart if self.cell.mailbox.is_closed() && self.backlog() == 0 => {
+                log!(warn, "stops as it was told to")
+            }
+            Directive::Restart => log!(warn, "restarts"),
+            Directive::Stop => log!(error, "stops"),
+            Directive::Escalate => log!(error, "stops, and its parent fails too"),
+        }
+    }
+
+    fn publish(&self, error: &ActorError, directive: Directive) {
         let (actor, error) = (AnyRef(self.myself()), error.clone());
         self.system().exit.events.publish(ActorFailed {
             actor,

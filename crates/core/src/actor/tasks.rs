@@ -20,12 +20,14 @@ use crate::unwind::catch;
 /// The most items of one stream that are on their way to the handler at a time.
 const WINDOW: usize = 16;
 
-/// Lets a stream send another item when it is dropped.
-pub(super) struct PlaceInWindow(
-    #[expect(dead_code, reason = "it is only held")] OwnedSemaphorePermit,
-);
+/// Goes with a message that one of the actor's own tasks has made.
+pub(super) struct OwnWork {
+    _pending: Arc<()>,
+    /// Lets a stream send another item when it is dropped.
+    _place_in_window: Option<OwnedSemaphorePermit>,
+}
 
-impl Completion for PlaceInWindow {}
+impl Completion for OwnWork {}
 
 impl<M: Send + 'static> State<M> {
     /// The future stays in the current message's trace.
@@ -33,9 +35,13 @@ impl<M: Send + 'static> State<M> {
         &mut self,
         future: impl Future<Output = M> + Send + 'static,
     ) -> AbortHandle {
-        let cell = self.cell.clone();
+        let (cell, pending) = (self.cell.clone(), self.base().pending_work());
         self.run_beside(self.cell.trace_of_send(), async move {
-            let envelope = cell.base.system().envelope(future.await);
+            let mut envelope = cell.base.system().envelope(future.await);
+            envelope.meta.attached.boxed().completion = Some(Box::new(OwnWork {
+                _pending: pending,
+                _place_in_window: None,
+            }));
             deliver_when_there_is_room(cell, envelope).await;
         })
     }
@@ -45,7 +51,7 @@ impl<M: Send + 'static> State<M> {
         &mut self,
         stream: impl Stream<Item = M> + Send + 'static,
     ) -> AbortHandle {
-        let cell = self.cell.clone();
+        let (cell, pending) = (self.cell.clone(), self.base().pending_work());
         let counted = self.extras().streams.get_or_insert_default().clone();
         self.run_beside(None, async move {
             let _counted = counted;
@@ -56,7 +62,10 @@ impl<M: Send + 'static> State<M> {
                 && let Some(message) = stream.next().await
             {
                 let mut envelope = cell.base.system().envelope(message);
-                envelope.meta.attached.boxed().completion = Some(Box::new(PlaceInWindow(place)));
+                envelope.meta.attached.boxed().completion = Some(Box::new(OwnWork {
+                    _pending: pending.clone(),
+                    _place_in_window: Some(place),
+                }));
                 if !deliver_when_there_is_room(cell.clone(), envelope).await {
                     break;
                 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use hashbrown::HashMap;
 use tokio::time::{Instant, Sleep};
 
+use super::passivation::Passivation;
 use super::state::{Pause, SlowPath, State};
 use crate::time::{later, period};
 use crate::tree::{CellRef, signal};
@@ -26,6 +27,7 @@ enum Key {
     Number(u64),
     ReceiveTimeout,
     Passivation,
+    Wake,
 }
 
 impl From<&'static str> for TimerKey {
@@ -54,6 +56,8 @@ enum Kind<M> {
     FixedRate(Duration, Make<M>),
     /// Fires after that long without mail. With no message to make, it passivates.
     Idle(Duration, Option<Make<M>>),
+    /// Only has the actor look at its state again.
+    Wake,
 }
 
 /// When a timer is due, and a number that no other arming of any timer has.
@@ -68,8 +72,10 @@ pub(super) struct Clock<M> {
     sleep: Pin<Box<Sleep>>,
     /// What `sleep` is set to, while it has not fired.
     alarm: Option<Instant>,
+    owner: CellRef,
     waker: Waker,
     idle_timers: usize,
+    once_timers: usize,
     last_mail: Instant,
     in_mail: bool,
 }
@@ -92,8 +98,10 @@ impl<M> Clock<M> {
             armings: 0,
             sleep: Box::pin(tokio::time::sleep_until(now)),
             alarm: None,
-            waker: Arc::new(Alarm(owner)).into(),
+            waker: Arc::new(Alarm(owner.clone())).into(),
+            owner,
             idle_timers: 0,
+            once_timers: 0,
             last_mail: now,
             in_mail: false,
         }
@@ -103,6 +111,9 @@ impl<M> Clock<M> {
         self.remove(&key);
         self.armings += 1;
         self.idle_timers += usize::from(matches!(kind, Kind::Idle(..)));
+        if matches!(kind, Kind::Once(_)) {
+            self.count_once_timers(self.once_timers + 1);
+        }
         self.due.insert((at, self.armings), key.clone());
         self.timers.insert(key, ((at, self.armings), kind));
         self.set_alarm(at);
@@ -112,7 +123,18 @@ impl<M> Clock<M> {
         let (arming, kind) = self.timers.remove(key)?;
         self.due.remove(&arming);
         self.idle_timers -= usize::from(matches!(kind, Kind::Idle(..)));
+        if matches!(kind, Kind::Once(_)) {
+            self.count_once_timers(self.once_timers - 1);
+        }
         Some(kind)
+    }
+
+    fn count_once_timers(&mut self, count: usize) {
+        match (std::mem::replace(&mut self.once_timers, count), count) {
+            (0, 1..) => _ = self.owner.base().raise(signal::HOLDS_MESSAGE),
+            (1.., 0) => self.owner.base().clear(signal::HOLDS_MESSAGE),
+            _ => {}
+        }
     }
 
     fn set_alarm(&mut self, at: Instant) {
@@ -146,11 +168,6 @@ impl<M> Clock<M> {
         self.idle_timers > 0
     }
 
-    fn holds_a_message(&self) -> bool {
-        let mut kinds = self.timers.values();
-        kinds.any(|(_, kind)| matches!(kind, Kind::Once(_)))
-    }
-
     pub(super) fn note_mail(&mut self) {
         self.in_mail = self.watches_idleness();
     }
@@ -177,6 +194,7 @@ impl<M> Clock<M> {
         let now = Instant::now();
         let (next, fired) = match kind {
             Kind::Once(message) => return Fired::Message(message),
+            Kind::Wake => return Fired::Nothing,
             Kind::FixedDelay(delay, ref mut make) => (later(now, delay), Fired::Message(make())),
             Kind::FixedRate(rate, ref mut make) => (later(arming.0, rate), Fired::Message(make())),
             Kind::Idle(idle, _) if later(self.last_mail, idle) > now => {
@@ -184,12 +202,16 @@ impl<M> Clock<M> {
             }
             Kind::Idle(idle, _) if has_mail() => (later(now, idle), Fired::Nothing),
             Kind::Idle(idle, Some(ref mut make)) => (later(now, idle), Fired::Message(make())),
-            // Passivation would drop the message that such a timer holds.
-            Kind::Idle(idle, None) if self.holds_a_message() => (later(now, idle), Fired::Nothing),
             Kind::Idle(idle, None) => (later(now, idle), Fired::Passivation),
         };
         self.start(key, next, kind);
         fired
+    }
+}
+
+impl<M> Drop for Clock<M> {
+    fn drop(&mut self) {
+        self.count_once_timers(0);
     }
 }
 
@@ -283,6 +305,14 @@ impl<M: Send + 'static> State<M> {
         self.watch_idleness(Key::Passivation, idle, None);
     }
 
+    /// Unless an earlier call's time is still running.
+    pub(super) fn wake_after(&mut self, delay: Duration) {
+        let mut timers = self.timers();
+        if !timers.0.timers.contains_key(&Key::Wake) {
+            timers.start(Key::Wake, delay, Kind::Wake);
+        }
+    }
+
     fn watch_idleness(&mut self, key: Key, idle: Duration, make: Option<Make<M>>) {
         self.careful = true;
         let mut timers = self.timers();
@@ -295,7 +325,8 @@ impl<M: Send + 'static> State<M> {
         let clock = extras.clock.as_mut().ok_or(Pause::Again)?;
         match catch(|| clock.fire(tick, || self.cell.mailbox.depth() > 0)) {
             Ok(Fired::Message(message)) => return Ok(message),
-            Ok(Fired::Passivation) => extras.passivating = true,
+            Ok(Fired::Passivation) if extras.passivation == Passivation::Asked => {}
+            Ok(Fired::Passivation) => extras.passivation = Passivation::Idle,
             Ok(Fired::Nothing) => {}
             Err(error) => return Err(self.slow_path(SlowPath::Failed(error))),
         }

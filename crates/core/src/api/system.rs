@@ -120,6 +120,7 @@ impl ActorSystem {
                 trims: Later::new(executor.workers()),
                 executor,
                 shutdown,
+                failed_hooks: Default::default(),
                 extensions: DashMap::new(),
                 find_on_node: OnceLock::new(),
             });

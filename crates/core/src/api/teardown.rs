@@ -4,15 +4,13 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quillon_shutdown::{
-    CoordinatedShutdown, ShutdownError, ShutdownReason, ShutdownReport, TaskResult, phase,
-};
+use quillon_shutdown::{CoordinatedShutdown, ShutdownError, ShutdownReason, ShutdownReport, phase};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::ActorSystem;
 use crate::path::ActorPath;
 use crate::schedule;
-use crate::tree::{CellRef, Children, current, kill_all, signal, walk};
+use crate::tree::{CellRef, Children, StopOrder, current, kill_all, signal, walk};
 
 /// Why [`ActorSystem::terminate`] cannot promise that all is saved.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -99,7 +97,17 @@ pub(super) fn install(user: &Arc<Children>) -> Result<(), ShutdownError> {
             let Some(user) = weak.upgrade() else {
                 return Ok(());
             };
-            tear_down(&user, task.deadline()).await
+            let killed = tear_down(&user, task.deadline()).await;
+            let hooks = user.system.failed_hooks.lock();
+            let hooks = (hooks.count > 0).then(|| {
+                let (count, first) = (hooks.count, hooks.first_few.join("; "));
+                format!("the `stopped` hook of {count} actors failed, among them {first}")
+            });
+            let problems = Vec::from_iter(killed.err().into_iter().chain(hooks));
+            match problems.is_empty() {
+                true => Ok(()),
+                false => Err(problems.join("; and ").into()),
+            }
         },
     )
 }
@@ -115,7 +123,7 @@ impl Drop for Sweep<'_> {
 }
 
 /// Asks ever less politely: drain, stop, cancel handlers, drop tasks.
-async fn tear_down(user: &Children, deadline: Instant) -> TaskResult {
+async fn tear_down(user: &Children, deadline: Instant) -> Result<(), String> {
     let system = &user.system;
     let _sweep = Sweep(user);
     let part_of_the_rest = |part: f64| {
@@ -134,19 +142,22 @@ async fn tear_down(user: &Children, deadline: Instant) -> TaskResult {
             .for_each(|actor| actor.stop(signal::STOP_NOW));
     }
 
-    let mut stopped = pin!(user.stop_all(system.settings.ordered_stop, 0));
-    if timeout_at(part_of_the_rest(0.33), &mut stopped)
-        .await
-        .is_ok()
-    {
-        return Ok(());
-    }
-    walk(user.list()).for_each(|actor| actor.cancel_if_busy());
-    if timeout_at(part_of_the_rest(0.8), &mut stopped)
-        .await
-        .is_ok()
-    {
-        return Ok(());
+    let mut stopped = pin!(user.stop_all(StopOrder::of(system.settings.ordered_stop), 0));
+    type Step = fn(&CellRef);
+    let steps: [(f64, Step); 3] = [
+        (0.33, |_| {}),
+        (0.4, |actor| actor.cancel_if_busy()),
+        // A hook that is stuck must not cost those behind it in the order theirs.
+        (0.7, |actor| actor.stop(0)),
+    ];
+    for (part, step) in steps {
+        walk(user.list()).for_each(|actor| step(&actor));
+        if timeout_at(part_of_the_rest(part), &mut stopped)
+            .await
+            .is_ok()
+        {
+            return Ok(());
+        }
     }
 
     let killed = kill_all(user.list());
@@ -167,8 +178,7 @@ async fn tear_down(user: &Children, deadline: Instant) -> TaskResult {
         "{} actors did not stop in time and were dropped, among them {}",
         killed.len(),
         names.join(", ")
-    )
-    .into())
+    ))
 }
 
 /// Resolves when no actor has anything to do. Mailboxes stay open, so conversations can finish.
@@ -178,7 +188,10 @@ async fn drained(user: &Children) {
     loop {
         // A message can slip behind the walk, but not without being counted.
         let before = meters.delivered();
-        let all_idle = || walk(user.list()).all(|actor| actor.is_idle());
+        let is_idle = |actor: CellRef| {
+            actor.is_idle() || (actor.base().has(signal::BACKING_OFF) && actor.depth() == 0)
+        };
+        let all_idle = || walk(user.list()).all(is_idle);
         if all_idle() && all_idle() && meters.delivered() == before {
             return;
         }

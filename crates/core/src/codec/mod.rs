@@ -3,6 +3,7 @@
 mod finite;
 mod format;
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -151,6 +152,30 @@ impl Encoded {
             version: T::VERSION,
             bytes,
         })
+    }
+}
+
+/// Copies the messages of one [`Durable`] type by encoding them.
+#[derive(Clone, Copy, Debug)]
+pub struct Copier {
+    pub(crate) encode: Encode,
+    pub(crate) decode: Decode,
+    pub(crate) codec: Codec,
+    pub(crate) limit: usize,
+}
+
+/// Takes a limit, and a buffer to reuse.
+pub(crate) type Encode = fn(&dyn Any, Codec, usize, Vec<u8>) -> Result<Encoded, DurableError>;
+pub(crate) type Decode = fn(&Encoded) -> Result<Box<dyn Any + Send>, DurableError>;
+
+impl Copier {
+    #[inline]
+    pub(crate) fn write(&self, value: &dyn Any, buffer: Vec<u8>) -> Result<Encoded, DurableError> {
+        (self.encode)(value, self.codec, self.limit, buffer)
+    }
+
+    pub(crate) fn read(&self, encoded: &Encoded) -> Result<Box<dyn Any + Send>, DurableError> {
+        (self.decode)(encoded)
     }
 }
 

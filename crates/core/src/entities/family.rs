@@ -15,7 +15,7 @@ use crate::tree::{CellRef, Envelope, Mail, System, WhenFull, signal};
 /// A family of actors with one for each id, from [`ActorSystem::entities`](crate::ActorSystem::entities).
 ///
 /// An entity is started by its first message, or by a replay, and passivated after two minutes
-/// without mail, unless it has a stash, a piped future, a stream or a `once` timer. No message is
+/// without mail, unless it or a child has a stash, a piped future, a stream or a `once` timer. No message is
 /// lost to passivation, and two instances for one id never overlap.
 /// Its path is `/user/<name>/entity-<id>`, with `%`, `/`, `*` and control characters in the id
 /// percent-encoded. In a cluster, the entities are spread over the nodes that start the family.

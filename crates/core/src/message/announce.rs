@@ -1,4 +1,4 @@
-//! Dead letters in the log. Neither a payload nor an error's text, which can quote one, goes there.
+//! Dead letters in the log. No payload goes there, and an error's text only when it has been masked.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -35,7 +35,7 @@ impl Announcer {
         self: &Arc<Self>,
         loss: &Loss<'_>,
         message_type: &str,
-        trace_id: impl FnOnce() -> Option<String>,
+        error_and_trace: impl FnOnce() -> (Option<String>, Option<String>),
     ) {
         if self.limit == 0 || !tracing::enabled!(Level::WARN) {
             return;
@@ -43,8 +43,9 @@ impl Announcer {
         let earlier = self.seen.fetch_add(1, Relaxed);
         if earlier < self.limit {
             let (recipient, reason) = (loss.recipient, loss.reason);
-            let trace_id = trace_id();
-            tracing::warn!(%recipient, message_type, %reason, trace_id = trace_id.as_deref(), "dead letter");
+            let (error, trace_id) = error_and_trace();
+            let error = error.map(tracing::field::display);
+            tracing::warn!(%recipient, message_type, %reason, error, trace_id = trace_id.as_deref(), "dead letter");
         }
         if earlier == 0 {
             let announcer = self.clone();
@@ -69,12 +70,18 @@ impl Announcer {
 }
 
 /// Never rate-limited, so that an alert can rely on it.
-pub(super) fn exhausted(letter: &DeadLetter, transport: &str, message_type: &str) {
+pub(super) fn exhausted(
+    letter: &DeadLetter,
+    transport: &str,
+    message_type: &str,
+    error: Option<String>,
+) {
     tracing::error!(
         id = %letter.replay().map_or(letter.id(), |replay| replay.id),
         transport,
         recipient = %letter.recipient(),
         message_type,
+        error = error.map(tracing::field::display),
         error_type = letter.error_type(),
         attempts = letter.attempts(),
         trace_id = letter.trace_id(),

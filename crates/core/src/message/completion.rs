@@ -39,8 +39,8 @@ pub struct Loss<'a> {
     pub attempts: Option<u32>,
     /// It may have taken effect.
     pub in_doubt: bool,
-    /// The function that converts it for its recipient panicked, so no copy could be kept.
-    pub(crate) in_conversion: bool,
+    /// Why there is no copy of the message, if it is not just that nobody asked for one.
+    pub(crate) why_not_kept: Option<&'static str>,
 }
 
 impl<'a> Loss<'a> {
@@ -53,7 +53,7 @@ impl<'a> Loss<'a> {
             error: None,
             attempts: None,
             in_doubt: false,
-            in_conversion: false,
+            why_not_kept: None,
         }
     }
 

@@ -17,6 +17,7 @@ use super::id;
 use super::letter::{DeadLetter, Detail, clean_error_text};
 use super::payload::{Payload, Value};
 use super::reason::Reason;
+use crate::codec::Copier;
 use crate::error::ActorError;
 use crate::path::ActorPath;
 use crate::trace::scope;
@@ -24,8 +25,6 @@ use crate::unwind::{catch, discard};
 
 const CONSUMED: &str = "its handler consumed it; spawn the actor with \
                         `SpawnOptions::keep_failed()` to keep a copy";
-const UNCONVERTED: &str =
-    "the function given to `map` consumed it, and panicked; fix that function";
 
 scoped_thread_local!(
     /// Set while this thread is publishing a dead letter.
@@ -41,14 +40,24 @@ pub trait DeadLetterSink: Send + Sync + 'static {
     /// An actor that takes this type of message is being spawned.
     fn spawned(&self, message: TypeId, type_name: &'static str);
 
-    /// Whether letters are to carry their error's whole text. A sink that looks for secrets needs
-    /// it, since it would not know one that had been cut or cleaned.
-    fn wants_whole_errors(&self) -> bool {
+    /// False for a sink that is only there to mask errors. It is given no letters.
+    fn keeps_letters(&self) -> bool {
+        true
+    }
+
+    /// How to keep messages of this type while they are handled, if it can use them.
+    fn copier(&self, _message: TypeId) -> Option<Copier> {
+        None
+    }
+
+    /// Whether it looks for secrets. Letters then carry their error's whole text, since it would not
+    /// know one that had been cut or cleaned.
+    fn masks(&self) -> bool {
         false
     }
 
-    /// An error's text as the log may show it.
-    fn mask_error(&self, text: String) -> String {
+    /// An error's text without secrets, those of the message that it is about included.
+    fn mask_error(&self, text: String, _message: Option<&Value>) -> String {
         text
     }
 }
@@ -66,6 +75,8 @@ pub struct ParkedLetter<'a> {
     pub transport: Option<&'a str>,
     /// The error's text and type.
     pub error: Option<(String, &'static str)>,
+    /// That text as it is stored.
+    pub masked_error: Option<&'a str>,
     pub attempts: Option<u32>,
     pub trace_id: Option<&'a str>,
     pub in_doubt: bool,
@@ -74,6 +85,7 @@ pub struct ParkedLetter<'a> {
 
 pub(crate) struct Exit {
     pub(crate) sink: Option<Arc<dyn DeadLetterSink>>,
+    masker: Option<Arc<dyn DeadLetterSink>>,
     /// The system's event stream, on which letters are published.
     pub(crate) events: EventStream,
     announcer: Arc<Announcer>,
@@ -88,7 +100,8 @@ impl Exit {
         runtime: Handle,
     ) -> Self {
         Self {
-            sink,
+            masker: sink.clone().filter(|it| it.masks()),
+            sink: sink.filter(|it| it.keeps_letters()),
             events: EventStream::new(),
             announcer: Arc::new(Announcer::new(log_limit, runtime)),
             by_reason: Default::default(),
@@ -98,6 +111,24 @@ impl Exit {
 
     pub(crate) fn count(&self, reason: Reason) -> u64 {
         self.by_reason[reason as usize].load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn copier(&self, message: TypeId) -> Option<Copier> {
+        self.sink.as_ref().or(self.masker.as_ref())?.copier(message)
+    }
+
+    /// An error's text as a log, a report or another actor may see it.
+    pub(crate) fn show(&self, error: &ActorError) -> String {
+        self.mask(error, None);
+        clean_error_text(error.masked())
+    }
+
+    fn mask(&self, error: &ActorError, message: Option<&Value>) {
+        if let Some(masker) = &self.masker {
+            let mask = || catch(|| masker.mask_error(error.to_string(), message));
+            error.mask_with(|| mask().unwrap_or_default());
+        }
     }
 
     /// Logs how many letters have gone unlogged.
@@ -143,8 +174,11 @@ impl Exit {
             let is_news = self.events.has_subscribers::<DeadLetter>()
                 && !(echo.is_some() || PUBLISHING.is_set() || scope::is_echo());
             let is_exhausted = loss.reason == Reason::RetriesExhausted;
-            if self.sink.is_some() || is_news || is_exhausted {
+            let to_mask = loss.error.filter(|_| self.masker.is_some());
+            let error = || loss.error.map(|error| self.show(error));
+            if self.sink.is_some() || is_news || is_exhausted || to_mask.is_some() {
                 let value = capture();
+                to_mask.inspect(|error| self.mask(error, value.as_ref()));
                 _request = value.as_ref().filter(|_| meta.attached.is_ask()).cloned();
                 let letter = self.write_letter(message_type, value, &meta, loss);
                 let copy = (is_news || is_exhausted).then(|| letter.clone());
@@ -153,13 +187,15 @@ impl Exit {
                 }
                 if let Some(letter) = copy {
                     is_news.then(|| self.publish(&letter));
-                    is_exhausted
-                        .then(|| announce::exhausted(&letter, announce::LOCAL, message_type.1));
+                    is_exhausted.then(|| {
+                        announce::exhausted(&letter, announce::LOCAL, message_type.1, error())
+                    });
                 }
             }
             if !is_exhausted {
                 let trace_id = || meta.attached.trace().map(|it| it.to_string());
-                self.announcer.announce(&loss, message_type.1, trace_id);
+                self.announcer
+                    .announce(&loss, message_type.1, || (error(), trace_id()));
             }
         }
         // Last, so that an asker who hears of the failure can already find the letter.
@@ -180,15 +216,11 @@ impl Exit {
     ) -> DeadLetter {
         let degraded = || Payload::Degraded {
             type_name: message_type.1,
-            reason: if loss.in_conversion {
-                UNCONVERTED
-            } else {
-                CONSUMED
-            },
+            reason: loss.why_not_kept.unwrap_or(CONSUMED),
         };
         let (error, trace, headers) = (loss.error, meta.attached.trace(), meta.attached.headers());
         let detail = (error.is_some() || trace.is_some() || headers.is_some()).then(|| {
-            let is_wanted = self.sink.as_ref().is_some_and(|it| it.wants_whole_errors());
+            let is_wanted = self.masker.is_some();
             Arc::new(Detail {
                 error: error.map(|error| (clean_error_text(error), error.type_name())),
                 whole_error: error
@@ -236,13 +268,15 @@ impl Exit {
             })),
         };
         self.publish(&letter);
+        let error = || parked.masked_error.map(Into::into);
         if parked.reason == Reason::RetriesExhausted {
             let transport = parked.transport.unwrap_or(announce::LOCAL);
-            announce::exhausted(&letter, transport, parked.stored_type);
+            announce::exhausted(&letter, transport, parked.stored_type, error());
         } else {
             let loss = Loss::new(letter.recipient(), parked.reason);
             let trace_id = || parked.trace_id.map(Into::into);
-            self.announcer.announce(&loss, parked.stored_type, trace_id);
+            self.announcer
+                .announce(&loss, parked.stored_type, || (error(), trace_id()));
         }
     }
 }

@@ -26,6 +26,7 @@ pub struct Deployment {
     pub(crate) supervision: Option<Supervision>,
     pub(crate) retry: Option<Retry>,
     pub(crate) stash_capacity: Option<usize>,
+    pub(crate) keep_failed: Option<bool>,
     pub(crate) blocking: Option<bool>,
     pub(crate) ordered_stop: Option<bool>,
     pub(crate) passivate_after: Option<Duration>,
@@ -73,6 +74,12 @@ impl Deployment {
         self
     }
 
+    /// See [`SystemOptions::keep_failed`](crate::SystemOptions::keep_failed).
+    pub fn keep_failed(mut self, on: bool) -> Self {
+        self.keep_failed = Some(on);
+        self
+    }
+
     /// See [`SpawnOptions::blocking`](crate::SpawnOptions::blocking).
     pub fn blocking(mut self, on: bool) -> Self {
         self.blocking = Some(on);
@@ -104,6 +111,7 @@ impl Deployment {
             supervision: merge(self.supervision, fallback.supervision, Supervision::or),
             retry: merge(self.retry, fallback.retry, Retry::or),
             stash_capacity: self.stash_capacity.or(fallback.stash_capacity),
+            keep_failed: self.keep_failed.or(fallback.keep_failed),
             blocking: self.blocking.or(fallback.blocking),
             ordered_stop: self.ordered_stop.or(fallback.ordered_stop),
             passivate_after: self.passivate_after.or(fallback.passivate_after),

@@ -43,12 +43,20 @@ impl<M> SpawnOptions<M> {
         self
     }
 
-    /// Copies each message before handling it, so that one whose handler fails can be replayed.
+    /// Clones each message before handling it, so that one whose handler fails can be replayed.
+    /// A registered type is kept without this, by encoding it, if the store keeps letters.
     pub fn keep_failed(mut self) -> Self
     where
         M: Clone,
     {
         self.copy = Some(M::clone);
+        self
+    }
+
+    /// Keeps no copy of a registered type's messages, which saves encoding each. The letter of one
+    /// that fails then has no payload.
+    pub fn forget_failed(mut self) -> Self {
+        self.deployment.keep_failed = Some(false);
         self
     }
 
@@ -76,7 +84,8 @@ impl<M> SpawnOptions<M> {
         self
     }
 
-    /// Stops its children one after another, the last started first, instead of all at once.
+    /// Stops its children one after another, the last started first, however long each takes.
+    /// Without this, those of one type stop together once that has taken a second.
     pub fn ordered_stop(mut self) -> Self {
         self.deployment.ordered_stop = Some(true);
         self

@@ -35,8 +35,9 @@ pub enum Strategy {
 
 type Decider = Arc<dyn Fn(&ActorError) -> Directive + Send + Sync>;
 
-/// How an actor's failures are dealt with. The default restarts it at once, at most 10 times in
-/// 60 seconds, and then stops it.
+/// How an actor's failures are dealt with. The default always restarts it: at once while that gets
+/// it through its mail, and after pauses of up to 10 seconds while it fails to start, or fails on
+/// its own. Setting a [limit](Self::max_restarts) or a [backoff](Self::backoff) replaces those pauses.
 ///
 /// The decision is made where the failure happened, so it never waits for the parent's handler.
 ///
@@ -117,6 +118,7 @@ impl Supervision {
     }
 
     /// Stops the actor, instead of restarting it, if it was restarted `count` times `within`.
+    /// `u32::MAX` lifts a limit that is set elsewhere.
     pub fn max_restarts(mut self, count: u32, within: Duration) -> Self {
         (self.max_restarts, self.within) = (Some(count), Some(within));
         self
@@ -157,7 +159,7 @@ impl Supervision {
             decider: self.decider.or_else(inherited),
             directive: self.directive.unwrap_or(system.directive),
             strategy: self.strategy.unwrap_or(system.strategy),
-            max_restarts: self.max_restarts.unwrap_or(system.max_restarts),
+            max_restarts: self.max_restarts.or(system.max_restarts),
             within: self.within.unwrap_or(system.within),
             backoff: merge(self.backoff, system.backoff, Backoff::or),
         }
@@ -185,9 +187,9 @@ pub(crate) struct SupervisionSettings {
     decider: Option<Decider>,
     directive: Directive,
     strategy: Strategy,
-    max_restarts: u32,
-    within: Duration,
-    backoff: Option<Backoff>,
+    max_restarts: Option<u32>,
+    pub(crate) within: Duration,
+    pub(crate) backoff: Option<Backoff>,
 }
 
 impl SupervisionSettings {
@@ -202,12 +204,7 @@ impl SupervisionSettings {
         self.strategy == Strategy::AllForOne
     }
 
-    pub(crate) fn budget(&self) -> (u32, Duration) {
-        (self.max_restarts, self.within)
-    }
-
-    pub(crate) fn delay(&self, earlier: u32) -> Duration {
-        self.backoff
-            .map_or(Duration::ZERO, |backoff| backoff.delay(earlier))
+    pub(crate) fn limit(&self) -> Option<u32> {
+        self.max_restarts.filter(|it| *it < u32::MAX)
     }
 }

@@ -53,7 +53,15 @@ impl SystemOptions {
         self.set("drain-timeout", timeout)
     }
 
-    /// Whether shutdown stops the top-level actors one after another, the last started first.
+    /// Whether a registered type's message is kept while it is handled, so that it can be replayed
+    /// if that fails. It is only done with a store that keeps letters.
+    pub fn keep_failed(self, on: bool) -> Self {
+        self.set("keep-failed", on)
+    }
+
+    /// Siblings stop the last started first, and those of one type together if that takes over a
+    /// second. `true` keeps top-level actors to that order however long it takes; `false` stops all
+    /// siblings at once.
     pub fn ordered_stop(self, on: bool) -> Self {
         self.set("ordered-stop", on)
     }
@@ -81,8 +89,8 @@ impl SystemOptions {
         self
     }
 
-    /// Reads a trace id from the span in which a message was sent, such as OpenTelemetry's.
-    /// Without it, an id is made from that span's own.
+    /// Reads a trace id from the span in which a message was sent, for a tracer of your own.
+    /// Without it, the id is OpenTelemetry's, with that feature, or else one that is made up.
     pub fn trace_id(
         mut self,
         read: impl Fn(&Span) -> Option<String> + Send + Sync + 'static,
@@ -154,7 +162,8 @@ pub struct SystemSettings {
     pub ask_timeout: Duration,
     pub stash_capacity: usize,
     pub drain_timeout: Duration,
-    pub ordered_stop: bool,
+    pub ordered_stop: Option<bool>,
+    pub keep_failed: bool,
     pub diagnostics: Diagnostics,
     pub(crate) supervision: SupervisionSettings,
     pub(crate) deployment: Deployments,

@@ -9,11 +9,12 @@ use std::time::Duration;
 use super::ask_error::AskError;
 use super::deadline::Deadline;
 use super::reply::Reply;
+use crate::error::ActorError;
 use crate::message::reply_slot::{self, Slot};
 use crate::message::{AskFailure, Attached};
 use crate::path::ActorPath;
 use crate::trace;
-use crate::tree::{CellRef, System, current};
+use crate::tree::{CellRef, System, current, signal};
 
 /// Whom a message is for: a cell, or a path that has none at the moment.
 pub(crate) enum Addressee {
@@ -31,6 +32,26 @@ impl Addressee {
             Self::Actor(actor) => actor.base().path(),
             Self::Path(at) => &at.1,
         }
+    }
+
+    /// Why it is down, if it has failed; or why the singleton or the routee behind it is.
+    fn cause(&self) -> Option<ActorError> {
+        const MOST_ROUTEES: usize = 1024;
+        let named = match self {
+            Self::Actor(actor) if !actor.base().has(signal::RETIRED) => Some(actor.clone()),
+            _ => self.system().find_running(self.path().as_str()),
+        }?;
+        named.base().cause().or_else(|| {
+            let children = named
+                .base()
+                .children()
+                .filter(|it| it.len() <= MOST_ROUTEES)?
+                .list();
+            let mut alike = children
+                .iter()
+                .filter(|it| it.message_type() == named.message_type());
+            alike.find_map(|it| it.base().cause())
+        })
     }
 
     #[inline]
@@ -131,7 +152,9 @@ impl<T: Send + 'static> Ask<T> {
         };
         Poll::Ready(outcome.map_err(|failure| {
             let asker = current::actor(|actor| actor.base().path().clone());
-            AskError::new(asker, target.path().clone(), failure)
+            let has_cause = matches!(failure, AskFailure::HandlerFailed(_) | AskFailure::SelfAsk);
+            let cause = (!has_cause).then(|| target.cause()).flatten();
+            AskError::new(asker, target.path().clone(), failure, cause)
         }))
     }
 }

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use crate::error::ActorError;
 use crate::message::AskFailure;
 use crate::path::ActorPath;
 
@@ -12,20 +13,32 @@ struct Inner {
     asker: Option<ActorPath>,
     target: ActorPath,
     failure: AskFailure,
+    cause: Option<ActorError>,
 }
 
 impl AskError {
-    pub(super) fn new(asker: Option<ActorPath>, target: ActorPath, failure: AskFailure) -> Self {
+    pub(super) fn new(
+        asker: Option<ActorPath>,
+        target: ActorPath,
+        failure: AskFailure,
+        cause: Option<ActorError>,
+    ) -> Self {
         Self(Box::new(Inner {
             asker,
             target,
             failure,
+            cause,
         }))
     }
 
-    /// The cause.
+    /// What went wrong.
     pub fn failure(&self) -> &AskFailure {
         &self.0.failure
+    }
+
+    /// The failure that had stopped the target, or that it had not yet restarted from.
+    pub fn cause(&self) -> Option<&ActorError> {
+        self.0.cause.as_ref()
     }
 
     /// Who was asked.
@@ -50,9 +63,13 @@ impl fmt::Display for AskError {
             asker,
             target,
             failure,
+            cause,
         } = &*self.0;
         let asker = asker.as_ref().map_or("a task", ActorPath::as_str);
-        write!(f, "{asker} asked {target}, but {failure}")
+        write!(f, "{asker} asked {target}, but {failure}")?;
+        cause
+            .iter()
+            .try_for_each(|cause| write!(f, "; it had failed: {cause}"))
     }
 }
 

@@ -154,7 +154,9 @@ impl<N: Send + 'static, M: Send + 'static, F: Fn(N) -> M + Send + Sync> Target<N
             Err(error) => {
                 let path = self.inner.path();
                 let mut loss = Loss::new(&path, Reason::HandlerFailed).error(&error);
-                loss.in_conversion = true;
+                loss.why_not_kept = Some(
+                    "the function given to `map` consumed it, and panicked; fix that function",
+                );
                 self.system().exit.lose(None::<N>, meta, loss);
             }
         }

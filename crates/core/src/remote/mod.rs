@@ -5,5 +5,5 @@ mod registry;
 mod transit;
 
 pub use locator::{Remoting, end_remote_ref, install};
-pub use registry::{DurableType, Registry, remote_ref};
+pub use registry::{DurableType, Registry, copier, remote_ref};
 pub use transit::{Answerer, Asker, Written, reading_stored};

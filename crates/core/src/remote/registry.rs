@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 
 use super::transit::{Answerer, Written, receiving, writing_refs};
 use crate::api::ActorSystem;
-use crate::codec::{Codec, Durable, DurableError, Encoded};
+use crate::codec::{Codec, Copier, Decode, Durable, DurableError, Encode, Encoded};
 use crate::path::ActorPath;
 use crate::refs::AnyRef;
 use crate::tree::{Cell, CellRef, Forwarder, System};
@@ -81,9 +81,6 @@ impl Registry {
     }
 }
 
-/// Takes a limit, and a buffer to reuse.
-type Encode = fn(&dyn Any, Codec, usize, Vec<u8>) -> Result<Encoded, DurableError>;
-
 /// One [`Durable`] type, erased. A panic in its serde code comes back as an error.
 #[derive(Clone, Copy, Debug)]
 pub struct DurableType {
@@ -93,7 +90,7 @@ pub struct DurableType {
     version: u32,
     codec: Codec,
     encode: Encode,
-    decode: fn(&Encoded) -> Result<Box<dyn Any + Send>, DurableError>,
+    decode: Decode,
     forwarding: fn(&System, &ActorPath, Arc<dyn Forwarder>) -> CellRef,
 }
 
@@ -151,6 +148,16 @@ impl DurableType {
     /// Decodes a stored value of this type, upgrading an older version.
     pub fn decode(&self, encoded: &Encoded) -> Result<Box<dyn Any + Send>, DurableError> {
         (self.decode)(encoded)
+    }
+}
+
+/// Copies messages of type `kind` that encode to at most `limit` bytes.
+pub fn copier(kind: &DurableType, limit: usize) -> Copier {
+    Copier {
+        encode: kind.encode,
+        decode: kind.decode,
+        codec: kind.codec,
+        limit,
     }
 }
 

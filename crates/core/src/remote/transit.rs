@@ -14,10 +14,9 @@ use crate::codec::{Codec, DurableError};
 use crate::message::reply_slot::{self, AskEnd, Slot};
 use crate::message::{AskFailure, Completion, Loss, Reason};
 use crate::refs::{ActorRef, Reply};
-use crate::tree::{Locator, Mail};
+use crate::tree::{Locator, Mail, current};
 
 scoped_thread_local!(static REFS_ALLOWED: bool);
-scoped_thread_local!(static SYSTEM: for<'a> &'a ActorSystem);
 scoped_thread_local!(static ASKERS: for<'a> &'a RefCell<Vec<Asker>>);
 scoped_thread_local!(static ANSWERERS: for<'a> &'a RefCell<Vec<Answerer>>);
 
@@ -30,7 +29,7 @@ pub(super) fn writing_refs<R>(write: impl FnOnce() -> R) -> R {
 
 /// Runs `read`, in which a stored ref comes back as a ref of `system`.
 pub fn reading_stored<R>(system: &ActorSystem, read: impl FnOnce() -> R) -> R {
-    SYSTEM.set(system, read)
+    current::reading_for(&system.0, read)
 }
 
 pub(super) fn receiving<R>(system: &ActorSystem, read: impl FnOnce() -> R) -> (R, Vec<Answerer>) {
@@ -240,10 +239,12 @@ impl<M: Send + 'static> Serialize for ActorRef<M> {
 
 impl<'de, M: Send + 'static> Deserialize<'de> for ActorRef<M> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        if !SYSTEM.is_set() {
-            return Err(de::Error::custom(NO_REFS));
-        }
-        let locator = Locator::deserialize(deserializer)?;
-        SYSTEM.with(|system| locator.into_ref(system).map_err(de::Error::custom))
+        let read = current::reader(|system| {
+            let locator = Locator::deserialize(deserializer)?;
+            locator
+                .into_ref(ActorSystem::of(system))
+                .map_err(de::Error::custom)
+        });
+        read.unwrap_or_else(|| Err(de::Error::custom(NO_REFS)))
     }
 }

@@ -134,7 +134,13 @@ impl<M: Send + 'static> Router<M> {
         }
         let source = Arc::new(source);
         let factory = move || Routes::new(routing.clone(), source.clone(), size);
-        spawn(siblings, Name::Given(name), Some(options), Plain(factory))
+        // It passes each message on, whatever happens.
+        spawn(
+            siblings,
+            Name::Given(name),
+            Some(options.forget_failed()),
+            Plain(factory),
+        )
     }
 }
 

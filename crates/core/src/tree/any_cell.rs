@@ -23,6 +23,8 @@ pub(crate) trait AnyCell: Any + Send + Sync {
     fn close_mailbox(&self);
     fn is_closed(&self) -> bool;
     fn is_idle(&self) -> bool;
+    /// Whether a stash, a piped future or a stream still has messages for it.
+    fn has_pending_work(&self) -> bool;
     fn depth(&self) -> usize;
     fn capacity(&self) -> Option<usize>;
     fn trim(&self) -> bool;
@@ -69,6 +71,14 @@ impl<M: Send + 'static> AnyCell for Cell<M> {
 
     fn is_idle(&self) -> bool {
         self.mailbox.is_idle()
+    }
+
+    fn has_pending_work(&self) -> bool {
+        let work = self.base.existing_rare().and_then(|it| it.work.get());
+        work.is_some_and(|it| Arc::strong_count(it) > 1)
+            || self
+                .existing_stash()
+                .is_some_and(|it| !it.lock().held.is_empty())
     }
 
     fn depth(&self) -> usize {

@@ -50,8 +50,13 @@ pub(crate) mod signal {
     pub(crate) const MOVING: u32 = 1 << 11;
     /// It runs on the blocking pool.
     pub(crate) const BLOCKING: u32 = 1 << 12;
-    /// It stops its children one by one.
+    /// It stops its children strictly one by one, or all at once.
     pub(crate) const ORDERED_STOP: u32 = 1 << 13;
+    pub(crate) const UNORDERED_STOP: u32 = 1 << 14;
+    /// It has a timer that holds a message.
+    pub(crate) const HOLDS_MESSAGE: u32 = 1 << 15;
+    /// It has failed, and waits for its restart.
+    pub(crate) const BACKING_OFF: u32 = 1 << 16;
 }
 
 /// What another actor's failure, or a task's, means for this one.
@@ -85,6 +90,10 @@ pub(crate) struct Rare {
     /// For whatever started the actor on demand.
     pub(crate) extension: OnceLock<Arc<dyn Any + Send + Sync>>,
     pub(super) ended: Notify,
+    /// Why it is not running: the failure that ended its last instance, until another has started.
+    pub(crate) cause: Mutex<Option<ActorError>>,
+    /// Each of its tasks holds a clone, and so does each message that they made, until it is handled.
+    pub(super) work: OnceLock<Arc<()>>,
     pub(crate) relations: Mutex<Relations>,
 }
 
@@ -153,6 +162,15 @@ impl Base {
     #[inline(always)]
     pub(crate) fn existing_rare(&self) -> Option<&Rare> {
         self.rare.get()
+    }
+
+    /// Counts as [pending work](super::AnyCell::has_pending_work) while it is held.
+    pub(crate) fn pending_work(&self) -> Arc<()> {
+        self.rare().work.get_or_init(Arc::default).clone()
+    }
+
+    pub(crate) fn cause(&self) -> Option<ActorError> {
+        self.existing_rare()?.cause.lock().clone()
     }
 
     /// Changes the relations of an actor that has not terminated; otherwise returns `None`.

@@ -303,10 +303,12 @@ impl<M: Send + 'static> Cell<M> {
         discard(envelope.message);
     }
 
+    /// If the actor is down after a failure, the letter gets that error.
     pub(crate) fn lose(&self, envelope: Envelope<M>, reason: Reason) {
-        self.base
-            .system()
-            .lose(envelope, Loss::new(self.base.path(), reason));
+        let cause = self.base.cause();
+        let mut loss = Loss::new(self.base.path(), reason);
+        loss.error = cause.as_ref();
+        self.base.system().lose(envelope, loss);
     }
 
     pub(crate) fn stash(&self) -> &Mutex<Stash<M>> {

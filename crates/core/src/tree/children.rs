@@ -212,25 +212,6 @@ impl Children {
     pub(crate) fn set_closed(&self, closed: bool) {
         self.members.lock().closed = closed;
     }
-
-    /// Takes no more children, stops those there are with `signals`, and waits until all have terminated.
-    pub(crate) async fn stop_all(&self, one_by_one: bool, signals: u32) {
-        self.set_closed(true);
-        let children = if one_by_one {
-            self.list_in_order()
-        } else {
-            self.list()
-        };
-        if !one_by_one {
-            children.iter().for_each(|child| child.stop(signals));
-        }
-        for child in children.into_iter().rev() {
-            if one_by_one {
-                child.stop(signals);
-            }
-            child.ended().await;
-        }
-    }
 }
 
 /// A loop, because the chain of a deep tree would overflow the stack.

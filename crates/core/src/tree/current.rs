@@ -10,12 +10,13 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::thread::LocalKey;
 
-use super::{AnyCell, CellRef, Worker};
+use super::{AnyCell, CellRef, System, Worker};
 
 type Scoped<T> = Cell<Option<NonNull<T>>>;
 
 thread_local! {
     static ACTOR: Scoped<dyn AnyCell> = const { Cell::new(None) };
+    static READER: Scoped<System> = const { Cell::new(None) };
     static WORKER: Scoped<Worker> = const { Cell::new(None) };
 }
 
@@ -68,4 +69,15 @@ pub(crate) fn worker<R>(f: impl FnOnce(&Worker) -> R) -> Option<R> {
 pub(crate) fn with_worker<R>(f: impl FnOnce(Option<&Worker>) -> R) -> R {
     // SAFETY: `as_worker` has borrowed it, further up this thread's stack, and `f` cannot keep it.
     f(WORKER.get().map(|worker| unsafe { worker.as_ref() }))
+}
+
+/// Runs `read`, in which a stored ref comes back as a ref of `system`.
+pub(crate) fn reading_for<R>(system: &System, read: impl FnOnce() -> R) -> R {
+    lend(&READER, system, read)
+}
+
+/// Looks at the system for which a message is being decoded, if one is.
+pub(crate) fn reader<R>(f: impl FnOnce(&System) -> R) -> Option<R> {
+    // SAFETY: `reading_for` has borrowed it, further up this thread's stack, and `f` cannot keep it.
+    READER.get().map(|system| f(unsafe { system.as_ref() }))
 }

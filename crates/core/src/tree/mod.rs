@@ -13,6 +13,7 @@ mod cell;
 mod children;
 pub(crate) mod current;
 mod forward;
+mod stop_order;
 mod system;
 mod task;
 
@@ -23,6 +24,7 @@ pub(crate) use base::{Base, SystemMessage, signal};
 pub(crate) use cell::{Cell, Kind, Refused, Rules, WhenFull};
 pub(crate) use children::{Children, NotAdded, OnDemand, walk};
 pub use forward::{Congestion, Forwarder, Locator, Mail};
+pub(crate) use stop_order::StopOrder;
 pub(crate) use system::{Shared, System};
 pub(crate) use task::{Local, Run, Suspended, Task, Wait, Worker};
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::task::Waker;
 
 use dashmap::DashMap;
+use parking_lot::Mutex;
 use quillon_executor::Executor;
 use quillon_shutdown::CoordinatedShutdown;
 use tokio::runtime::Handle;
@@ -52,9 +53,24 @@ pub(crate) struct Shared {
     /// Mailboxes that have grown, and may have memory to give back.
     pub(crate) trims: Later<Weak<dyn AnyCell>>,
     pub(crate) shutdown: CoordinatedShutdown,
+    pub(crate) failed_hooks: Mutex<FailedHooks>,
     pub(crate) extensions: DashMap<TypeId, Arc<dyn Any + Send + Sync>>,
     /// Set in a cluster.
     pub(crate) find_on_node: OnceLock<FindOnNode>,
+}
+
+/// The `stopped` hooks that have failed since shutdown began.
+#[derive(Default)]
+pub(crate) struct FailedHooks {
+    pub(crate) count: u64,
+    pub(crate) first_few: Vec<String>,
+}
+
+impl FailedHooks {
+    pub(crate) fn add(&mut self, describe: impl FnOnce() -> String) {
+        self.count += 1;
+        self.first_few.extend((self.count <= 5).then(describe));
+    }
 }
 
 impl System {

@@ -70,6 +70,8 @@ pub(crate) struct Local {
     /// asks again, and reusing them saves four atomic operations. They go at the end of the slice.
     pub(crate) spare_waker: Cell<Option<Waker>>,
     pub(crate) spare_target: Cell<Option<CellRef>>,
+    /// For the next message that is kept as bytes while it is handled.
+    pub(crate) spare_buffer: Cell<Vec<u8>>,
     /// Asks whose `Reply` the running handler has dropped. They fail when it ends or pauses, so that
     /// an asker hears the handler's error instead, if there is one.
     pub(crate) orphans: RefCell<Vec<Orphan>>,
@@ -84,6 +86,7 @@ impl Local {
             last_sender: Cell::default(),
             spare_waker: Cell::default(),
             spare_target: Cell::default(),
+            spare_buffer: Cell::default(),
             orphans: RefCell::default(),
         }
     }

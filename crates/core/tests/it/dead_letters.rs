@@ -209,10 +209,10 @@ async fn exhausted_retries_are_logged_even_when_letters_are_silenced() {
         "Do",
         "Bad",
         "attempts=3",
+        "number 77 is bad",
     ] {
         assert!(line.contains(part), "{part} is not in {line}");
     }
-    assert!(!line.contains("is bad"));
 }
 
 #[test]

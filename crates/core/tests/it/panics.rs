@@ -100,7 +100,8 @@ async fn an_old_ref_works_after_a_panic_anywhere_in_the_lifecycle() {
 async fn a_start_that_always_fails_runs_out_of_budget() {
     for place in [Place::Factory, Place::Started] {
         let ((system, sink), panics_left) = (start(), Arc::new(AtomicU32::new(100)));
-        let options = SpawnOptions::new().supervision(Supervision::resume());
+        let limited = Supervision::resume().max_restarts(10, HOUR);
+        let options = SpawnOptions::new().supervision(limited);
         let actor = system
             .spawn_with("brittle", options, Brittle::factory(place, &panics_left))
             .unwrap();

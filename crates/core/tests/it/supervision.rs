@@ -65,16 +65,18 @@ fn an_error_is_found_through_anyhow_and_boxes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_default_budget_is_ten_restarts_in_a_minute() {
+async fn a_limit_on_restarts_counts_those_within_its_time() {
     let (system, _) = start();
-    let actor = Puppet::default().spawn(&system, "a", plain());
+    let limited = plain().supervision(Supervision::new().max_restarts(10, 60 * SECOND));
+    let actor = Puppet::default().spawn(&system, "a", limited);
     for _ in 0..2 {
         tokio::time::sleep(60 * SECOND).await;
         (0..10).for_each(|n| actor.tell(Do::Fail(n)));
         actor.ask(Do::Count).await.unwrap();
     }
     actor.tell(Do::Fail(11));
-    actor.terminated().await;
+    settle().await;
+    assert!(actor.erase().is_terminated());
     assert_eq!(
         (actor.erase().restarts(), system.stats().restarted),
         (20, 20)
@@ -187,4 +189,40 @@ async fn of_two_failures_that_reach_a_busy_parent_the_milder_does_not_hide_the_o
             expected
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_log_has_each_failures_cause_and_outcome_but_no_flood() {
+    let (lines, _guard) = capture_logs();
+    let (system, _) = start_with(SystemOptions::new().log_dead_letters(0));
+    let actor = Puppet::default().spawn(&system, "a", plain());
+    (0..1_000).for_each(|n| actor.tell(Do::Fail(n)));
+    tokio::time::sleep(2 * SECOND).await;
+    actor.tell(Do::Fail(7));
+    let once = system.spawn_once("b", Puppet::default()).unwrap();
+    settle().await;
+    once.tell(Do::Fail(8));
+    settle().await;
+    let lines = lines();
+    assert_eq!(lines.len(), 12, "{lines:?}");
+    for (line, parts) in [
+        (&lines[0], ["and restarts", "number 0 is bad"]),
+        (&lines[10], ["not_logged=990", "number 7 is bad"]),
+        (&lines[11], ["and stops", "number 8 is bad"]),
+    ] {
+        assert!(parts.iter().all(|it| line.contains(it)), "{line}");
+    }
+}
+
+#[test]
+fn an_actors_error_converts_into_anyhow_and_back() {
+    let through = |error: ActorError| -> anyhow::Result<()> { Err(error)? };
+    let converted = through(Bad(1).into()).unwrap_err();
+    assert_eq!(converted.to_string(), "number 1 is bad");
+    assert!(ActorError::from(converted).downcast_ref::<Bad>().is_some());
+
+    let original = anyhow::Error::new(Bad(2)).context("while charging");
+    let converted = through(original.into()).unwrap_err();
+    assert_eq!(format!("{converted:#}"), "while charging: number 2 is bad");
+    assert!(converted.is::<Bad>());
 }

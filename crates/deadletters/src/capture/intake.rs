@@ -111,12 +111,21 @@ impl Intake {
         }
     }
 
-    /// An error's text that belongs to no payload, as the sanitizers leave it.
-    pub(crate) fn mask_error(&self, text: String) -> String {
+    /// An error's text as the sanitizers leave it, beside the message that it is about.
+    pub(crate) fn mask_error(&self, text: String, message: Option<&Value>) -> String {
+        let encoded = message.and_then(|message| {
+            let known = self.registry.by_type(message.message_type_id())?;
+            message
+                .with_any(|any| known.encode_json(any, self.max_payload))?
+                .ok()
+        });
         let mut draft = Draft {
             error: Some(text),
             ..Draft::default()
         };
+        if let Some(encoded) = encoded {
+            (draft.message_type, draft.payload) = (encoded.name.into(), encoded.bytes);
+        }
         match self.run_sanitizers(&mut draft) {
             Ok(()) => draft.error.unwrap_or_default(),
             Err(Unsanitized) => "(withheld, because the sanitizer failed on it)".into(),

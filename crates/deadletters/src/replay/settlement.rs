@@ -166,7 +166,7 @@ impl Settlement {
                     at,
                     EventKind::Released,
                     Some(clean_error_text(
-                        &shared.intake.mask_error(failure.cause.clone()),
+                        &shared.intake.mask_error(failure.cause.clone(), None),
                     )),
                 )
             }

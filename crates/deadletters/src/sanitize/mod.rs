@@ -32,7 +32,8 @@ pub struct Draft {
 /// Sees every letter before it is stored. A letter whose payload, key or headers it changes is
 /// marked `redacted`. If it fails or panics, the letter is stored without those and its error text.
 ///
-/// It also sees each error text that is logged, in a draft that has nothing else.
+/// It also sees each error text that is logged, also with no store, in a draft that has no more
+/// than that and the payload.
 ///
 /// ```
 /// use quillon_deadletters::{DeadLetterOptions, Draft};

@@ -164,14 +164,17 @@ async fn a_payload_that_cannot_be_stored_says_how_to_fix_that() {
         id: 1,
         note: "x".repeat(50 << 20),
     });
-    spawn(&system, "a", |_: Order, _| Err("declined".into())).tell(order(2));
+    spawn(&system, "a", |_: Order, _| Err("declined".into())).tell(Order {
+        id: 2,
+        note: "x".repeat(2 << 20),
+    });
     until(async || queue.metrics().captured == 3).await;
 
     let entries = oldest_first(&queue).await;
     for (entry, advice) in
         entries
             .iter()
-            .zip([".register::<T>()", "max-payload-size", "keep_failed"])
+            .zip([".register::<T>()", "max-payload-size", "max-payload-size"])
     {
         assert!(degraded(entry).contains(advice), "{entry:?}");
         assert_eq!(

@@ -8,6 +8,7 @@ mod common;
 mod configuration;
 mod crash;
 mod durability;
+mod failed_messages;
 mod formats;
 mod journals;
 #[cfg(feature = "sqlite")]

@@ -79,8 +79,8 @@ async fn with_ordered_stop_a_writers_last_save_reaches_storage() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn without_ordered_stop_the_missed_save_is_a_letter() {
-    let kit = TestKit::new();
+async fn with_ordered_stop_off_the_missed_save_is_a_letter() {
+    let kit = TestKit::with_options(SystemOptions::new().ordered_stop(false));
     let (parent, log) = tree(&kit, SpawnOptions::new()).await;
     parent.stop();
     let letter = kit.expect_dead_letter(Reason::Stopped).await;

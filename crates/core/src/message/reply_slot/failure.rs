@@ -14,7 +14,7 @@ pub enum AskFailure {
     #[error("it has stopped")]
     Stopped,
     /// The handler returned this error, or panicked.
-    #[error("its handler failed: {0}")]
+    #[error("its handler failed: {}", .0.masked())]
     HandlerFailed(ActorError),
     /// Every copy of the [`Reply`](crate::Reply) was dropped unused.
     #[error("it dropped the reply")]

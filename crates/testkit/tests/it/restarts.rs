@@ -1,0 +1,218 @@
+//! What failures come to when nothing is set.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::common::*;
+
+const HOUR: u64 = 3_600;
+
+/// A puppet that runs a script at each start, and that cannot start while its dependency is down.
+struct Dependent {
+    notes: Recipient<u32>,
+    is_down: Arc<AtomicBool>,
+    on_start: fn(&mut Context<Self>),
+}
+
+impl Actor for Dependent {
+    type Message = Option<u32>;
+
+    async fn started(&mut self, ctx: &mut Context<Self>) -> ActorResult {
+        if self.is_down.load(Relaxed) {
+            return Err("connection refused".into());
+        }
+        (self.on_start)(ctx);
+        Ok(())
+    }
+
+    async fn handle(&mut self, note: Option<u32>, _: &mut Context<Self>) -> ActorResult {
+        self.notes.tell(note.ok_or("a bad message")?);
+        Ok(())
+    }
+}
+
+fn unanswered(reply: Reply<()>) -> Option<u32> {
+    // Dropping it would fail the ask.
+    std::mem::forget(reply);
+    Some(1)
+}
+
+fn dependent(
+    kit: &TestKit,
+    is_down: bool,
+    on_start: fn(&mut Context<Dependent>),
+) -> (
+    impl Fn() -> Dependent + Clone + Send + Sync + use<>,
+    Arc<AtomicBool>,
+    Probe<u32>,
+) {
+    let (probe, switch) = (kit.probe(), Arc::new(AtomicBool::new(is_down)));
+    let (notes, is_down) = (probe.recipient(), switch.clone());
+    let factory = move || Dependent {
+        notes: notes.clone(),
+        is_down: is_down.clone(),
+        on_start,
+    };
+    (factory, switch, probe)
+}
+
+#[tokio::test(start_paused = true)]
+async fn good_mail_behind_any_amount_of_bad_is_handled_promptly() {
+    let kit = TestKit::new();
+    let (factory, _, notes) = dependent(&kit, false, |_| {});
+    let plain = kit.spawn("plain", factory.clone()).unwrap();
+    let pool = Router::pool(Routing::round_robin(), factory.clone()).size(3);
+    let pool = kit.spawn_router("pool", pool).unwrap();
+    let singleton = kit.singleton("singleton", factory.clone()).unwrap();
+    let entities = kit.entities("entities", move |_| factory()).unwrap();
+    for actor in [
+        plain.into(),
+        pool.into(),
+        singleton.into(),
+        entities.get("a"),
+    ] {
+        (0..5_000).for_each(|_| actor.tell(None));
+        (0..100).for_each(|n| actor.tell(Some(n)));
+        kit.advance(ms(100)).await;
+        assert_eq!(notes.drain().len(), 100, "{actor:?}");
+    }
+    assert_eq!(kit.stats().dead_letters[&Reason::HandlerFailed], 20_000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_steady_stream_of_bad_mail_delays_good_mail_only_briefly() {
+    let kit = TestKit::new();
+    let (factory, _, notes) = dependent(&kit, false, |_| {});
+    let actor = kit.spawn("a", factory).unwrap();
+    for round in 0..200 {
+        (0..30).for_each(|_| actor.tell(None));
+        actor.tell(Some(round));
+        kit.advance(ms(30)).await;
+        assert_eq!(notes.drain(), [round]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_that_fails_for_an_hour_backs_off_and_keeps_the_mail() {
+    let kit = TestKit::new();
+    let (factory, is_down, notes) = dependent(&kit, true, |_| {});
+    let plain = kit.spawn("plain", factory.clone()).unwrap();
+    let pool = Router::pool(Routing::round_robin(), factory.clone()).size(1);
+    let pool = kit.spawn_router("pool", pool).unwrap();
+    let singleton = kit.singleton("singleton", factory.clone()).unwrap();
+    let entities = kit.entities("entities", move |_| factory()).unwrap();
+    for actor in [
+        plain.into(),
+        pool.into(),
+        singleton.into(),
+        entities.get("a"),
+    ] {
+        let error = actor.ask(unanswered).await.unwrap_err();
+        assert!(error.is_timeout() && error.cause().is_some());
+        assert!(error.to_string().ends_with("connection refused"), "{error}");
+    }
+    kit.advance(secs(HOUR)).await;
+    let restarts = kit.stats().restarted;
+    assert!((4 * 300..4 * 400).contains(&restarts), "{restarts}");
+
+    is_down.store(false, Relaxed);
+    kit.advance(secs(13)).await;
+    assert_eq!(notes.drain(), [1; 4]);
+    kit.expect_no_dead_letters().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_singleton_that_no_mail_wakes_outlasts_a_failing_start() {
+    let kit = TestKit::new();
+    let (factory, is_down, notes) = dependent(&kit, true, |ctx| {
+        ctx.timers().once("tick", secs(1), Some(7));
+    });
+    kit.singleton("cron", factory).unwrap();
+    kit.advance(secs(HOUR)).await;
+    is_down.store(false, Relaxed);
+    kit.advance(secs(14)).await;
+    assert_eq!(notes.drain(), [7]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entity_that_cannot_start_and_has_no_mail_goes_when_idle() {
+    let kit = TestKit::new();
+    let (factory, is_down, notes) = dependent(&kit, true, |_| {});
+    let entities = kit.entities("entities", move |_| factory()).unwrap();
+    let entity: ActorRef<Option<u32>> = kit.lookup("/user/entities/entity-a").unwrap();
+    kit.advance(secs(135)).await;
+    assert_eq!(entities.active(), 0);
+    is_down.store(false, Relaxed);
+    entity.tell(Some(1));
+    notes.expect(1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_actor_that_makes_itself_fail_does_not_spin() {
+    let ways: [(fn(&mut Context<Dependent>), u32); 5] = [
+        (|ctx| ctx.myself().tell(None), 100),
+        (|ctx| _ = ctx.pipe_to_self(async { None }), 100),
+        (|ctx| ctx.timers().once("now", ms(0), None), 100),
+        (|ctx| ctx.fail("no".into()), 100),
+        // What it leaves in its mailbox cannot be told from other mail, so it pauses only briefly.
+        (|ctx| (0..2).for_each(|_| ctx.myself().tell(None)), 7_000),
+    ];
+    for (index, (on_start, most)) in ways.into_iter().enumerate() {
+        let kit = TestKit::new();
+        let (factory, ..) = dependent(&kit, false, on_start);
+        let actor = kit.spawn("a", factory).unwrap().erase();
+        kit.advance(secs(600)).await;
+        let restarts = actor.restarts();
+        assert!((20..most).contains(&restarts), "{index}: {restarts}");
+        assert!(!actor.is_terminated());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn mail_reaches_an_actor_whose_own_timer_keeps_failing_it() {
+    let kit = TestKit::new();
+    let (factory, _, notes) = dependent(&kit, false, |ctx| {
+        ctx.timers().fixed_delay("tick", ms(1), || None);
+    });
+    let actor = kit.spawn("a", factory).unwrap();
+    kit.advance(secs(60)).await;
+    actor.tell(Some(1));
+    kit.advance(ms(110)).await;
+    assert_eq!(notes.drain(), [1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn mail_that_a_failure_costs_has_that_failure_as_its_cause() {
+    let kit = TestKit::new();
+    let (factory, ..) = dependent(&kit, true, |_| {});
+    let limited = SpawnOptions::new().supervision(Supervision::new().max_restarts(2, secs(60)));
+    let limited = kit.spawn_with("a", limited, factory.clone()).unwrap();
+    let stopped = kit.spawn("b", factory).unwrap();
+    let waiting = [&limited, &stopped].map(|it| it.ask(unanswered));
+    stopped.stop();
+    for ask in waiting.into_iter().chain([limited.ask(unanswered)]) {
+        let error = ask.await.unwrap_err();
+        assert!(error.is_stopped());
+        assert!(error.to_string().ends_with("connection refused"), "{error}");
+        let letter = kit.expect_dead_letter(Reason::Stopped).await;
+        assert_eq!(letter.error(), Some("connection refused"));
+    }
+    assert_eq!(limited.erase().restarts(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entity_that_escalates_restarts_its_family_and_loses_no_other_mail() {
+    let kit = TestKit::new();
+    let (factory, _, notes) = dependent(&kit, false, |ctx| ctx.myself().tell(Some(0)));
+    let options = SpawnOptions::new().supervision(Supervision::escalate());
+    let entities = kit.entities_with("e", options, move |_| factory()).unwrap();
+    entities.tell("b", Some(1));
+    kit.settle().await;
+    entities.tell("a", None);
+    entities.tell("a", Some(2));
+    kit.settle().await;
+    let mut seen = notes.drain();
+    seen.sort_unstable();
+    assert_eq!(seen, [0, 0, 0, 0, 1, 2]);
+    assert_eq!(kit.stats().dead_letters_total(), 1);
+}
