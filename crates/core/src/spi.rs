@@ -16,7 +16,8 @@ use crate::options::SystemSettings;
 pub use crate::refs::Permit;
 use crate::refs::{self, AnyRef, SendFailure};
 pub use crate::remote::{
-    Answerer, Asker, Remoting, Written, copier, end_remote_ref, install, reading_stored, remote_ref,
+    Answerer, Asker, Remoting, Written, copier, end_remote_ref, install, only_checking,
+    reading_stored, remote_ref,
 };
 pub use crate::retry::{Failed, retry};
 pub use crate::trace::Trace;

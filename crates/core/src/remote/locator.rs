@@ -127,13 +127,15 @@ impl Locator {
         followed.or_else(|| remoting.import(self, message))
     }
 
-    /// The ref that this stands for. If its actor is gone, that is a ref which has terminated.
+    /// The ref that this stands for. If its actor is gone or is not looked up, that has terminated.
     pub(super) fn into_ref<M: Send + 'static>(
         self,
         system: &ActorSystem,
+        look_up: bool,
     ) -> Result<ActorRef<M>, String> {
         let (path, message) = (self.path.clone(), TypeId::of::<M>());
-        if let Some(actor) = self.find(system, message).and_then(|it| it.downcast()) {
+        let found = look_up.then(|| self.find(system, message)).flatten();
+        if let Some(actor) = found.and_then(|it| it.downcast()) {
             return Ok(actor);
         }
         if remoting(system).is_some_and(|it| !it.carries(message)) && path.node().is_some() {

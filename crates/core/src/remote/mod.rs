@@ -6,4 +6,4 @@ mod transit;
 
 pub use locator::{Remoting, end_remote_ref, install};
 pub use registry::{DurableType, Registry, copier, remote_ref};
-pub use transit::{Answerer, Asker, Written, reading_stored};
+pub use transit::{Answerer, Asker, Written, only_checking, reading_stored};

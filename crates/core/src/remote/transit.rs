@@ -17,6 +17,7 @@ use crate::refs::{ActorRef, Reply};
 use crate::tree::{Locator, Mail, current};
 
 scoped_thread_local!(static REFS_ALLOWED: bool);
+scoped_thread_local!(static CHECKING: ());
 scoped_thread_local!(static ASKERS: for<'a> &'a RefCell<Vec<Asker>>);
 scoped_thread_local!(static ANSWERERS: for<'a> &'a RefCell<Vec<Answerer>>);
 
@@ -30,6 +31,11 @@ pub(super) fn writing_refs<R>(write: impl FnOnce() -> R) -> R {
 /// Runs `read`, in which a stored ref comes back as a ref of `system`.
 pub fn reading_stored<R>(system: &ActorSystem, read: impl FnOnce() -> R) -> R {
     current::reading_for(&system.0, read)
+}
+
+/// Runs `check`, whose decoded messages are only looked at. Their refs start no entity, and lead nowhere.
+pub fn only_checking<R>(check: impl FnOnce() -> R) -> R {
+    CHECKING.set(&(), check)
 }
 
 pub(super) fn receiving<R>(system: &ActorSystem, read: impl FnOnce() -> R) -> (R, Vec<Answerer>) {
@@ -242,7 +248,7 @@ impl<'de, M: Send + 'static> Deserialize<'de> for ActorRef<M> {
         let read = current::reader(|system| {
             let locator = Locator::deserialize(deserializer)?;
             locator
-                .into_ref(ActorSystem::of(system))
+                .into_ref(ActorSystem::of(system), !CHECKING.is_set())
                 .map_err(de::Error::custom)
         });
         read.unwrap_or_else(|| Err(de::Error::custom(NO_REFS)))

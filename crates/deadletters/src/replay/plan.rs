@@ -119,6 +119,7 @@ impl DeadLetters {
             .and_then(|source| source.transport.as_deref());
         let (destination, route, edit) = match transport {
             Some(name) => self.by_transport(name, &entry, options)?,
+            None if options.dry_run => spi::only_checking(|| self.by_path(&entry, options))?,
             None => self.by_path(&entry, options)?,
         };
         if let Some(edit) = edit {

@@ -50,6 +50,34 @@ async fn a_registered_type_is_kept_unasked_and_replays() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_dry_run_starts_no_entity_that_the_message_names() {
+    let site = Site::new(Store::Memory);
+    let builder = site.builder(DeadLetterOptions::new()).register::<Charge>();
+    let system = builder.start().await.unwrap();
+    let shops = system.entities("shops", |_| Recorder::default()).unwrap();
+    let gateway = spawn(&system, "gateway", |_: Charge, _| Err("declined".into()));
+    gateway.tell(Charge {
+        card: String::new(),
+        receipt_to: system.lookup("/user/shops/entity-1").unwrap(),
+        reply: Reply::detached(),
+    });
+    tokio::time::sleep(std::time::Duration::from_secs(300)).await;
+    let queue = system.dead_letters();
+    let (letter, dry_run) = (
+        oldest_first(&queue).await.remove(0),
+        ReplayOptions::new().dry_run(true),
+    );
+    assert!(
+        queue
+            .replay_with(letter.id, dry_run)
+            .await
+            .unwrap()
+            .is_replayed()
+    );
+    assert_eq!(shops.active(), 0);
+}
+
 #[tokio::test]
 async fn children_routees_entities_and_singletons_keep_it_too() {
     struct Failing;

@@ -149,7 +149,8 @@ async fn an_entity_that_cannot_start_and_has_no_mail_goes_when_idle() {
 
 #[tokio::test(start_paused = true)]
 async fn an_actor_that_makes_itself_fail_does_not_spin() {
-    let ways: [(fn(&mut Context<Dependent>), u32); 5] = [
+    type OnStart = fn(&mut Context<Dependent>);
+    let ways: [(OnStart, u32); 5] = [
         (|ctx| ctx.myself().tell(None), 100),
         (|ctx| _ = ctx.pipe_to_self(async { None }), 100),
         (|ctx| ctx.timers().once("now", ms(0), None), 100),
