@@ -110,7 +110,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning }
             exp_annotations:
-              summary: Actors keep failing. One that spends its restart budget stops for good.
+              summary: Actors keep failing and restarting. The log gives the cause.
 
   - interval: 1m
     input_series:

@@ -63,7 +63,7 @@ groups:
         expr: increase(actor_restarted_total[5m]) >= 10
         labels: { severity: warning }
         annotations:
-          summary: Actors keep failing. One that spends its restart budget stops for good.
+          summary: Actors keep failing and restarting. The log gives the cause.
 
       - alert: QuillonJournalFailing
         expr: actor_journal_failing == 1

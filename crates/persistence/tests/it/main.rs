@@ -10,6 +10,7 @@ mod repairs;
 mod rewinds;
 mod snapshots;
 mod support;
+mod unrecoverable;
 
 use std::sync::Arc;
 
