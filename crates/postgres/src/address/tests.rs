@@ -78,7 +78,7 @@ fn urls_mean_what_they_mean_to_psql() {
             "postgres://db/x?gssencmode=disable&client_encoding=UTF8&sslcompression=0",
             "me: at db:5432/x",
         ),
-        // psql refuses these two.
+        // In these two, psql would take `you` for the host.
         ("postgres://you:a/b@db/x", "you:a/b at db:5432/x"),
         ("postgres://you:12/b@db/x", "you:12/b at db:5432/x"),
     ] {

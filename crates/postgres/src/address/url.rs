@@ -16,7 +16,10 @@ pub(super) fn parse(url: &str) -> Result<Keywords, String> {
     let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     // The rest of such a password would be taken for the host, which errors do quote.
-    if hosts.contains('@') || (database.contains('@') && !password.is_empty()) {
+    if hosts.contains('@')
+        || login.contains("password=")
+        || (database.contains('@') && !password.is_empty())
+    {
         return Err("in a user name, password or database name, write `@` as `%40`".into());
     }
     let hosts = hosts.split(',').map(split_port);

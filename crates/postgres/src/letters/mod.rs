@@ -15,11 +15,13 @@ use quillon_deadletters::store::{
     Batch, LetterStore, LetterStoreError, Query, Sizes, Span, Tally, async_trait,
 };
 use quillon_deadletters::{Claim, Entry, Status};
+use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 use uuid::Uuid;
 
 use crate::columns::{escape, signed, unescape};
 use crate::migrate::Schema;
+use crate::statement::Parameters;
 use crate::{Database, PostgresError};
 use row::{Columns, READ};
 use select::Select;
@@ -38,31 +40,13 @@ impl Database {
         table: &str,
         persistence_id: &str,
     ) -> Result<Arc<dyn LetterStore>, PostgresError> {
-        self.migrate(&SCHEMA, table).await?;
-        let queue = escape(persistence_id).into_owned();
-        // A table that is missing or of another shape must fail now, not at the first letter.
-        self.query(&format!(r#"SELECT {READ} FROM "{table}" LIMIT 0"#), &[])
-            .await?;
-        // Only if it is new, so that a role that may only read can open it.
-        if self
-            .query(
-                &format!(r#"SELECT FROM "{table}_queues" WHERE persistence_id = $1"#),
-                &[&queue],
-            )
-            .await?
-            .is_empty()
-        {
-            self.query(
-                &format!(r#"INSERT INTO "{table}_queues" VALUES ($1) ON CONFLICT DO NOTHING"#),
-                &[&queue],
-            )
-            .await?;
-        }
-        Ok(Arc::new(Letters {
+        let letters = Letters {
             database: self.clone(),
             table: table.into(),
-            queue,
-        }))
+            queue: escape(persistence_id).into_owned(),
+        };
+        letters.set_up().await?;
+        Ok(Arc::new(letters))
     }
 
     /// The persistence ids that have a queue in `table`.
@@ -87,6 +71,50 @@ struct Letters {
 }
 
 impl Letters {
+    /// Creates the table and the queue's row, if they are missing.
+    async fn set_up(&self) -> Result<(), PostgresError> {
+        let Self {
+            database,
+            table,
+            queue,
+        } = self;
+        database.migrate(&SCHEMA, table).await?;
+        // A table that is missing or of another shape must fail now, not at the first letter.
+        database
+            .query(&format!(r#"SELECT {READ} FROM "{table}" LIMIT 0"#), &[])
+            .await?;
+        // Only if it is new, so that a role that may only read can open it.
+        let find = format!(r#"SELECT FROM "{table}_queues" WHERE persistence_id = $1"#);
+        if database.query(&find, &[queue]).await?.is_empty() {
+            // It may have letters all the same, if its row was deleted by hand.
+            let create = format!(
+                r#"INSERT INTO "{table}_queues" SELECT $1, coalesce(max(revision), 0),
+                       count(*) FILTER (WHERE status = 'failed' AND NOT parked), count(*) FILTER (WHERE status = 'failed' AND parked),
+                       count(*) FILTER (WHERE status = 'replaying'), count(*) FILTER (WHERE status = 'replayed')
+                   FROM "{table}" WHERE persistence_id = $1 ON CONFLICT DO NOTHING"#
+            );
+            database.query(&create, &[queue]).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs a statement. A promoted standby may have missed the set-up, which is then done again.
+    async fn query(
+        &self,
+        sql: &str,
+        parameters: &Parameters<'_>,
+    ) -> Result<Vec<Row>, PostgresError> {
+        // Without the queue's row, a letter gets no revision.
+        let signs = [SqlState::UNDEFINED_TABLE, SqlState::NOT_NULL_VIOLATION];
+        match self.database.query(sql, parameters).await {
+            Err(error) if signs.iter().any(|code| error.is(code)) => {
+                Box::pin(self.set_up()).await?
+            }
+            outcome => return outcome,
+        }
+        self.database.query(sql, parameters).await
+    }
+
     async fn insert_rows(&self, entries: &[Entry], on_conflict: &str) -> Result<(), PostgresError> {
         let (table, columns) = (
             &self.table,
@@ -99,10 +127,7 @@ impl Letters {
             columns.names(""),
             columns.select(),
         );
-        self.database
-            .query(&sql, &columns.parameters())
-            .await
-            .map(drop)
+        self.query(&sql, &columns.parameters()).await.map(drop)
     }
 }
 
@@ -132,7 +157,6 @@ impl LetterStore for Letters {
             columns.select(),
         );
         Ok(self
-            .database
             .query(&sql, &columns.parameters())
             .await?
             .first()
@@ -169,7 +193,7 @@ impl LetterStore for Letters {
                FROM won WHERE l.persistence_id = $1 AND l.id = won.id RETURNING l.id, won.revision, l.revision"#,
             columns.select(),
         );
-        let rows = self.database.query(&sql, &columns.parameters()).await?;
+        let rows = self.query(&sql, &columns.parameters()).await?;
         let won = rows
             .iter()
             .map(|row| ((row.get(0), row.get(1)), row.get::<_, i64>(2) as u64));
@@ -185,8 +209,7 @@ impl LetterStore for Letters {
             r#"UPDATE "{}" SET claim_until = $4 WHERE persistence_id = $1 AND id = ANY($2) AND claim_owner = $3"#,
             self.table
         );
-        self.database
-            .query(&sql, &[&self.queue, &ids, &claim.owner, &claim.until])
+        self.query(&sql, &[&self.queue, &ids, &claim.owner, &claim.until])
             .await?;
         Ok(())
     }
@@ -197,7 +220,7 @@ impl LetterStore for Letters {
             "WITH gone AS (DELETE {} RETURNING 1) SELECT count(*) FROM gone",
             select.from
         );
-        Ok(self.database.query(&sql, &select.parameters()).await?[0].get::<_, i64>(0) as u64)
+        Ok(self.query(&sql, &select.parameters()).await?[0].get::<_, i64>(0) as u64)
     }
 
     /// This frees the rows' space for reuse. The server's log and backups are beyond a client's reach.
@@ -222,7 +245,6 @@ impl LetterStore for Letters {
              ) page WHERE before < {most} {order}"
         );
         Ok(self
-            .database
             .query(&sql, &select.parameters())
             .await?
             .iter()
@@ -233,7 +255,7 @@ impl LetterStore for Letters {
     async fn weigh(&self, query: &Query) -> Result<Vec<(Uuid, u64)>, LetterStoreError> {
         let select = Select::new(self, query);
         let sql = select.ordered("id, weight");
-        let rows = self.database.query(&sql, &select.parameters()).await?;
+        let rows = self.query(&sql, &select.parameters()).await?;
         Ok(rows
             .iter()
             .map(|row| (row.get(0), row.get::<_, i64>(1) as u64))
@@ -247,7 +269,7 @@ impl LetterStore for Letters {
             r#"SELECT count(*), min(id::text COLLATE "C")::uuid, max(id::text COLLATE "C")::uuid FROM ({}) matches HAVING count(*) > 0"#,
             select.ordered("id")
         );
-        let rows = self.database.query(&sql, &select.parameters()).await?;
+        let rows = self.query(&sql, &select.parameters()).await?;
         Ok(rows.first().map(|row| Span {
             count: row.get::<_, i64>(0) as u64,
             first: row.get(1),
@@ -265,7 +287,7 @@ impl LetterStore for Letters {
             "SELECT recipient, message_type, reason, date_bin('{slice_millis} milliseconds', failed_at, 'epoch'), count(*) {} GROUP BY 1, 2, 3, 4",
             select.from
         );
-        let tally = |row: &tokio_postgres::Row| Tally {
+        let tally = |row: &Row| Tally {
             recipient: unescape(row.get(0)).into(),
             message_type: unescape(row.get(1)).into(),
             reason: row.get::<_, &str>(2).parse().unwrap_or(Reason::Undecodable),
@@ -273,7 +295,6 @@ impl LetterStore for Letters {
             count: row.get::<_, i64>(4) as u64,
         };
         Ok(self
-            .database
             .query(&sql, &select.parameters())
             .await?
             .iter()
@@ -286,11 +307,14 @@ impl LetterStore for Letters {
             r#"SELECT failed, parked, replaying, replayed, revision FROM "{}_queues" WHERE persistence_id = $1"#,
             self.table
         );
-        let rows = self.database.query(&sql, &[&self.queue]).await?;
-        let row = rows.first().ok_or_else(|| {
-            self.database
-                .error("the queue's row was deleted while in use; restart")
-        })?;
+        let mut rows = self.query(&sql, &[&self.queue]).await?;
+        if rows.is_empty() {
+            Box::pin(self.set_up()).await?;
+            rows = self.query(&sql, &[&self.queue]).await?;
+        }
+        let row = rows
+            .first()
+            .ok_or_else(|| self.database.error("the queue's row is missing"))?;
         let [failed, parked, replaying, replayed, revision] =
             [0, 1, 2, 3, 4].map(|column| row.get::<_, i64>(column).max(0) as u64);
         Ok(Sizes {

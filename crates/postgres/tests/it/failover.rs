@@ -103,6 +103,8 @@ async fn no_position_or_epoch_is_used_twice_and_no_write_builds_on_a_lost_event(
     }
     let unborn = open(&owner, "unborn").await;
     assert_eq!(acquire(&unborn, "old").await.epoch, 1);
+    let database = Database::connect(&owner, 2).await.unwrap();
+    let letters = database.dead_letters("letters", "test").await.unwrap();
     pair.fail_over().unwrap();
 
     assert_eq!(
@@ -172,6 +174,12 @@ async fn no_position_or_epoch_is_used_twice_and_no_write_builds_on_a_lost_event(
             );
         }
     }
+    // These tables never reached the standby.
+    letters
+        .insert(Arc::new(vec![crate::stores::letter(1)]))
+        .await
+        .unwrap();
+    assert_eq!(letters.sizes().await.unwrap().failed, 1);
     assert!(acquire(&unborn, "old").await.epoch > 1);
     assert_eq!(unborn.offsets().await.unwrap(), []);
 

@@ -240,6 +240,17 @@ async fn an_operators_statements_damage_no_other_row_and_no_total() {
             .unwrap()
     };
     assert_eq!(totals().await, (4, 1));
+    let forget = async || {
+        site.sql
+            .batch_execute("DELETE FROM dead_letters_queues")
+            .await
+            .unwrap()
+    };
+    forget().await;
+    assert_eq!(totals().await, (4, 1));
+    forget().await;
+    store.insert(Arc::new(vec![letter(6)])).await.unwrap();
+    assert_eq!(totals().await, (5, 1));
     site.sql
         .batch_execute("TRUNCATE dead_letters")
         .await

@@ -5,6 +5,7 @@ fn a_bad_url_names_its_fault_and_never_its_password() {
     for (url, expected) in [
         ("host=db password=hunter2", "must look like"),
         ("postgres://me:a@hunter2@db/x", "`%40`"),
+        ("postgres://db?password=a@hunter2", "`%40`"),
         ("postgres://me:a@hunter2/b@db/x", "`%40`"),
         ("postgres://me:a@b?hunter2@db/x", "`%3F`"),
         ("postgres://me:hunter2%00@db/x", "NUL"),
