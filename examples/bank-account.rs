@@ -109,16 +109,13 @@ impl Projection for Statements {
 
 async fn open(database: &Path) -> Result<(ActorSystem, Entities<Command>)> {
     let system = ActorSystem::builder("bank")
-        .config_str(
-            "quillon.dead-letters { store = persistent, max-entries = 100000, retention = 30d }",
-        )
+        .dead_letters(DeadLetterOptions::new().store(Store::Persistent))
         .journal(JournalOptions::new().sqlite(database))
         .register::<Command>()
         .start()
         .await?;
-    // A command that cannot be committed is kept, to be replayed.
-    let options = SpawnOptions::new().keep_failed();
-    let accounts = system.entities_with("accounts", options, |id| {
+    // `Command` is registered, so one that cannot be committed is kept, to be replayed.
+    let accounts = system.entities("accounts", |id| {
         Persistent::new(format!("account-{id}"), Account)
     })?;
     Ok((system, accounts))

@@ -99,10 +99,7 @@ async fn start(
         .register::<NextCustomer>()
         .start()
         .await?;
-    let options = SpawnOptions::new().keep_failed();
-    let tills = system.entities_with("tills", options, |id| {
-        Persistent::new(format!("till-{id}"), Till)
-    })?;
+    let tills = system.entities("tills", |id| Persistent::new(format!("till-{id}"), Till))?;
     let handle = tills.clone();
     system.singleton("usher", move || Usher {
         tills: handle.clone(),

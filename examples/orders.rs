@@ -106,8 +106,8 @@ fn spawn_checkout(
         Some(_) => quillon::Directive::Resume,
         None => quillon::Directive::Restart,
     });
-    // `keep_failed` copies each order first, so that a failed one can be replayed.
-    let options = SpawnOptions::new().supervision(supervision).keep_failed();
+    // `Order` is registered, so one that fails is kept and can be replayed.
+    let options = SpawnOptions::new().supervision(supervision);
     let bank = bank.clone();
     Ok(system.spawn_with(name, options, move || Checkout {
         bank: bank.clone(),
@@ -180,7 +180,7 @@ async fn serve(system: ActorSystem, bank: &Arc<Bank>) -> Result<()> {
     spawn_checkout(&system, "checkout", bank, false)?;
     spawn_checkout(&system, "express", bank, false)?;
     let mailbox = Mailbox::bounded(10);
-    let options = SpawnOptions::new().mailbox(mailbox).keep_failed();
+    let options = SpawnOptions::new().mailbox(mailbox);
     let packer = system.spawn_with("packer", options, || Packer)?;
 
     let address = system.admin_address().ok_or("--serve needs an address")?;
