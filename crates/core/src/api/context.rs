@@ -68,7 +68,8 @@ impl<A: Actor> Context<A> {
 
     /// Has an [entity](crate::ActorSystem::entities) stop after the current message, with no mail
     /// lost: the next message starts it again. Its timers are cancelled. If it or a child still
-    /// has work, such as a stash, a piped future or a stream, it stops when that is done. For any other actor this is [`stop`](Self::stop).
+    /// has work, such as a stash, a piped future or a stream, it stops when that is done. For any
+    /// other actor this is [`stop`](Self::stop).
     pub fn passivate(&mut self) {
         self.0.passivate();
     }

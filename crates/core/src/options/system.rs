@@ -54,7 +54,7 @@ impl SystemOptions {
     }
 
     /// Whether a registered type's message is kept while it is handled, so that it can be replayed
-    /// if that fails. It is only done with a store that keeps letters.
+    /// if that fails. It is only done if letters are kept or masked.
     pub fn keep_failed(self, on: bool) -> Self {
         self.set("keep-failed", on)
     }
@@ -90,7 +90,7 @@ impl SystemOptions {
     }
 
     /// Reads a trace id from the span in which a message was sent, for a tracer of your own.
-    /// Without it, the id is OpenTelemetry's, with that feature, or else one that is made up.
+    /// Without it, an id is made up. With the `opentelemetry` feature, an active span's id comes first.
     pub fn trace_id(
         mut self,
         read: impl Fn(&Span) -> Option<String> + Send + Sync + 'static,
