@@ -62,7 +62,9 @@ fn worker(world: &Arc<World>, index: usize, role: Role) -> thread::JoinHandle<()
                 queue.set_resident(cx.waker());
             }
             if index > 0 {
-                assert!(queue.steal_from(&world.queues[0]).is_ok());
+                // The task may have ended, and closed the queues, before the thief comes.
+                let refused = queue.steal_from(&world.queues[0]).err();
+                assert!(refused.is_none_or(|tasks| tasks.is_empty()));
             }
             loop {
                 match queue.next(role) {
