@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::state::State;
 use crate::options::{Backoff, SupervisionSettings};
-use crate::tree::{Wait, current, signal};
+use crate::tree::{AnyCell, Wait, current, signal};
 
 /// So many restarts in a row need no pause, nor do so many in each [`BURST_TIME`] after that.
 const BURST: u32 = 10;
@@ -21,6 +21,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// How soon, and then at least how often, a pause that gives way to mail looks for some.
 const FIRST_LOOK: Duration = Duration::from_millis(10);
 const LATER_LOOKS: Duration = Duration::from_millis(100);
+/// The restarts that a message earns by coming during a pause. With several, a backlog of such mail shrinks.
+const CREDIT_PER_MESSAGE: usize = 4;
 /// The failed starts after which an actor that has been told to stop gives up its mail.
 const STARTS_TO_DRAIN: u32 = 4;
 
@@ -63,6 +65,8 @@ pub(super) struct Pace {
     credit: usize,
     /// The mail that was waiting after the last pause, unless the mailbox has been empty since.
     pub(super) backlog: Option<usize>,
+    /// The mail that was waiting at the last failure, before anybody had reacted to that.
+    pub(super) backlog_at_failure: usize,
 }
 
 fn growing(earlier: u32) -> Duration {
@@ -110,7 +114,7 @@ impl Pace {
         // Measured from the end of the last pause, so that pausing earns no new burst.
         if self.burst_began.is_none_or(|at| now - at >= BURST_TIME) {
             (self.burst_began, self.hasty) = (Some(now), 0);
-            (self.pauses, self.backlog) = (0, None);
+            (self.pauses, self.credit) = (0, 0);
         }
         self.hasty = self.hasty.saturating_add(1);
         if self.hasty <= BURST || self.credit > 0 {
@@ -146,37 +150,50 @@ impl<M: Send + 'static> State<M> {
         }
     }
 
-    /// Between instances nothing of the actor's own is running, so mail that comes now is from others.
-    /// So is a backlog that shrinks. One that grows by itself is what each instance sends to itself.
+    /// Ends early for mail from others, and grants the restarts that it takes to get through that.
+    /// Mail that each instance brings on itself must earn none, or it would multiply.
     async fn pause_until_mail(&mut self, longest: Duration) -> bool {
-        let (before, mut waited) = (self.backlog(), Duration::ZERO);
-        let is_shrinking = self
-            .extras()
-            .history
-            .pace
-            .backlog
-            .is_none_or(|it| before < it);
-        let is_from_others = loop {
-            let step = waited.clamp(FIRST_LOOK, LATER_LOOKS);
+        // By the first look, the answers to what the last instance sent are in.
+        if !self.pause_for(FIRST_LOOK, false).await {
+            return false;
+        }
+        let (settled, mut waited) = (self.backlog(), FIRST_LOOK);
+        let is_from_others = settled > 0 && self.is_getting_through(settled);
+        let credit = loop {
+            let backlog = self.backlog();
+            if is_from_others || self.cell.mailbox.is_closed() {
+                break backlog;
+            }
+            // Between instances nothing of the actor's own is running.
+            if backlog > settled {
+                break backlog.min((backlog - settled) * CREDIT_PER_MESSAGE);
+            }
+            if waited >= longest || (backlog > 0 && waited >= LATER_LOOKS) {
+                break 0;
+            }
+            let step = waited.min(LATER_LOOKS);
             if !self.pause_for(step, false).await {
                 return false;
             }
             waited += step;
-            let (backlog, is_closed) = (self.backlog(), self.cell.mailbox.is_closed());
-            if backlog > before || (backlog > 0 && is_shrinking) || is_closed {
-                break true;
-            }
-            if waited >= longest || (backlog > 0 && waited >= LATER_LOOKS) {
-                break false;
-            }
         };
         let backlog = self.backlog();
         let pace = &mut self.extras().history.pace;
         (pace.backlog, pace.burst_began) = (Some(backlog), Some(Instant::now()));
-        if is_from_others {
-            (pace.credit, pace.pauses) = (backlog, 0);
+        pace.credit = credit;
+        if credit > 0 {
+            pace.pauses = 0;
         }
         true
+    }
+
+    /// Whether the instances since the last pause have taken more mail than they caused. Senders that
+    /// wait for an answer or for room top the backlog up again, but only to what it was.
+    fn is_getting_through(&mut self, backlog: usize) -> bool {
+        let is_full = self.cell.capacity().is_some_and(|it| backlog >= it);
+        let pace = &self.extras().history.pace;
+        let has_shrunk = |last| pace.backlog_at_failure < last && backlog <= last;
+        is_full || pace.backlog.is_none_or(has_shrunk)
     }
 
     /// Waits for `delay`, or with none for one turn. False if a stop request cut it short.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::pace::{Delay, Pace};
+use super::passivation::Quiet;
 use super::state::{Ending, State};
 use crate::error::ActorError;
 use crate::options::{Directive, Supervision, SupervisionSettings};
@@ -33,6 +34,8 @@ pub struct ActorFailed {
 #[derive(Default)]
 pub(super) struct History {
     pub(super) pace: Pace,
+    /// Set once an instance of an actor that is started on demand has started.
+    pub(super) quiet: Option<Quiet>,
     delay: Delay,
     /// The mailbox was closed before the failure: the restart is for draining it.
     draining: bool,
@@ -119,8 +122,9 @@ impl<M: Send + 'static> State<M> {
         if directive == Directive::Resume && !has_started {
             directive = Directive::Restart;
         }
-        let is_closed = self.cell.mailbox.is_closed();
+        let (is_closed, backlog) = (self.cell.mailbox.is_closed(), self.backlog());
         let pace = &mut self.extras().history.pace;
+        pace.backlog_at_failure = backlog;
         let delay = (directive == Directive::Restart)
             .then(|| pace.spend(&supervision, has_started, is_closed));
         if matches!(delay, Some(None)) {
@@ -201,19 +205,13 @@ impl<M: Send + 'static> State<M> {
         true
     }
 
-    /// An entity that nobody needs is not tried for ever: its next message starts it again.
-    fn has_failed_to_start_while_idle(&mut self) -> bool {
-        let failing = self.extras().history.pace.failed_starts;
-        let idle = self.idle_time().zip(failing);
-        idle.is_some_and(|(idle, (_, since))| since.elapsed() >= idle) && self.backlog() == 0
-    }
-
     /// An instance has started.
     pub(super) fn forget_failure(&mut self) {
         self.extras().history.pace.failed_starts = None;
         if let Some(rare) = self.base().existing_rare() {
             *rare.cause.lock() = None;
         }
+        self.carry_idleness_over();
     }
 
     #[cold]

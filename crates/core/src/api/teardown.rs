@@ -133,16 +133,21 @@ async fn tear_down(user: &Children, deadline: Instant) -> Result<(), String> {
 
     let drain = crate::time::later(Instant::now(), system.settings.drain_timeout);
     schedule::close(system);
+    let mut overdue = Vec::new();
     if timeout_at(drain.min(part_of_the_rest(0.6)), drained(user))
         .await
         .is_err()
     {
-        walk(user.list())
-            .filter(|actor| actor.depth() > 0)
-            .for_each(|actor| actor.stop(signal::STOP_NOW));
+        overdue.extend(walk(user.list()).filter(|actor| actor.depth() > 0));
     }
 
-    let mut stopped = pin!(user.stop_all(StopOrder::of(system.settings.ordered_stop), 0));
+    let mut stopped = pin!(async {
+        tokio::select! {
+            biased;
+            () = user.stop_all(StopOrder::of(system.settings.ordered_stop), 0) => {}
+            () = cut_short(overdue) => {}
+        }
+    });
     type Step = fn(&CellRef);
     let steps: [(f64, Step); 3] = [
         (0.33, |_| {}),
@@ -181,6 +186,22 @@ async fn tear_down(user: &Children, deadline: Instant) -> Result<(), String> {
     ))
 }
 
+/// Has each of these actors give up its mail when its turn to stop comes, unless it has caught up by
+/// then. Until that turn, the `stopped` hooks of later actors can still use it. Never resolves.
+async fn cut_short(mut overdue: Vec<CellRef>) {
+    while !overdue.is_empty() {
+        overdue.retain(|actor| {
+            let (has_mail, is_closed) = (actor.depth() > 0, actor.is_closed());
+            if has_mail && is_closed {
+                actor.stop(signal::STOP_NOW);
+            }
+            has_mail && !is_closed
+        });
+        sleep(Duration::from_millis(1)).await;
+    }
+    std::future::pending().await
+}
+
 /// Resolves when no actor has anything to do. Mailboxes stay open, so conversations can finish.
 async fn drained(user: &Children) {
     let meters = &user.system.counters.meters;
@@ -188,10 +209,7 @@ async fn drained(user: &Children) {
     loop {
         // A message can slip behind the walk, but not without being counted.
         let before = meters.delivered();
-        let is_idle = |actor: CellRef| {
-            actor.is_idle() || (actor.base().has(signal::BACKING_OFF) && actor.depth() == 0)
-        };
-        let all_idle = || walk(user.list()).all(is_idle);
+        let all_idle = || walk(user.list()).all(|actor| actor.is_at_rest());
         if all_idle() && all_idle() && meters.delivered() == before {
             return;
         }

@@ -1,5 +1,8 @@
 //! An entity's instance ends only when its work is done.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use crate::common::*;
 
 fn family(kit: &TestKit, idle: u64) -> (Entities<Cue>, Probe<u32>) {
@@ -82,4 +85,71 @@ async fn an_idle_stop_waits_for_the_work_of_descendants() {
         assert_eq!((rooms.active(), notes.drain()), (0, vec![1]));
     }
     kit.expect_no_dead_letters().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_child_that_cannot_start_holds_up_an_idle_stop_only_with_mail() {
+    let kit = TestKit::new();
+    let (rooms, _) = family(&kit, 10);
+    for (id, mail) in [("without", None), ("with", Some(Cue::Note(1)))] {
+        let spawn = act(|ctx| {
+            let child = ctx.spawn_try("child", || async { Err::<Puppet, _>("no database") });
+            let child = child.unwrap();
+            mail.into_iter().for_each(|it| child.tell(it));
+        });
+        rooms.tell(id, spawn);
+    }
+    kit.advance(secs(60)).await;
+    let left = rooms.parent().children();
+    assert_eq!(
+        Vec::from_iter(left.iter().map(AnyRef::name)),
+        ["entity-with"]
+    );
+}
+
+/// Finds at its start that it has no reason to stay.
+struct Fleeting(Recipient<u32>, Arc<AtomicU32>);
+
+impl Actor for Fleeting {
+    type Message = u32;
+
+    async fn started(&mut self, ctx: &mut Context<Self>) -> ActorResult {
+        // The bound keeps a loop of starts from hanging the test.
+        if self.1.fetch_add(1, Relaxed) < 1_000 {
+            ctx.passivate();
+        }
+        Ok(())
+    }
+
+    async fn handle(&mut self, note: u32, _: &mut Context<Self>) -> ActorResult {
+        self.0.tell(note);
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entity_that_passivates_at_its_start_handles_its_mail_first() {
+    let kit = TestKit::new();
+    let (notes, starts) = (kit.probe(), Arc::new(AtomicU32::new(0)));
+    let (to, counter) = (notes.recipient(), starts.clone());
+    let rooms = kit.entities("rooms", move |_| Fleeting(to.clone(), counter.clone()));
+    let rooms = rooms.unwrap();
+    (1..=3).for_each(|note| rooms.tell("a", note));
+    kit.settle().await;
+    assert_eq!(notes.drain(), [1, 2, 3]);
+    assert_eq!((starts.load(Relaxed), rooms.active()), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entity_that_passivates_at_its_start_lets_a_waiting_sender_in() {
+    let kit = TestKit::new();
+    let (notes, starts) = (kit.probe(), Arc::new(AtomicU32::new(0)));
+    let (to, counter) = (notes.recipient(), starts.clone());
+    let factory = move |_: &str| Fleeting(to.clone(), counter.clone());
+    let rooms = kit.entities_with("rooms", bounded(1), factory).unwrap();
+    for note in 1..=3 {
+        rooms.get("a").send(note).await.unwrap();
+    }
+    notes.expect_all(1..=3).await;
+    assert!(starts.load(Relaxed) < 1_000);
 }

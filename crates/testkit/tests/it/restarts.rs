@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use tokio::time::Instant;
+
 use crate::common::*;
 
 const HOUR: u64 = 3_600;
@@ -216,4 +218,117 @@ async fn an_entity_that_escalates_restarts_its_family_and_loses_no_other_mail() 
     seen.sort_unstable();
     assert_eq!(seen, [0, 0, 0, 0, 1, 2]);
     assert_eq!(kit.stats().dead_letters_total(), 1);
+}
+
+/// Takes a while over each message, and over its end.
+struct Unhurried(Recipient<u32>);
+
+impl Actor for Unhurried {
+    type Message = (Option<u32>, Reply<()>);
+
+    async fn handle(&mut self, (note, reply): Self::Message, _: &mut Context<Self>) -> ActorResult {
+        tokio::time::sleep(ms(1)).await;
+        self.0.tell(note.ok_or("a bad message")?);
+        reply.send(());
+        Ok(())
+    }
+
+    async fn stopped(&mut self, _: &mut Context<Self>) -> ActorResult {
+        tokio::time::sleep(ms(1)).await;
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn bad_mail_from_a_sender_that_waits_for_room_is_got_through_promptly() {
+    let kit = TestKit::new();
+    let notes = kit.probe();
+    let to = notes.recipient();
+    let actor = kit.spawn_with("a", bounded(16), move || Unhurried(to.clone()));
+    let (actor, start) = (actor.unwrap(), Instant::now());
+    for note in [None; 500].into_iter().chain([Some(1)]) {
+        assert!(actor.send((note, Reply::detached())).await.is_ok());
+    }
+    notes.expect(1).await;
+    assert!(start.elapsed() < secs(2), "{:?}", start.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn askers_that_go_on_with_bad_requests_are_refused_promptly() {
+    let kit = TestKit::new();
+    let to = kit.probe().recipient();
+    let actor = kit.spawn("a", move || Unhurried(to.clone())).unwrap();
+    let asker = async |_| {
+        for _ in 0..10 {
+            let error = actor.ask(|reply| (None, reply)).await.unwrap_err();
+            assert!(!error.is_timeout(), "{error}");
+        }
+    };
+    let start = Instant::now();
+    futures::future::join_all((0..100).map(asker)).await;
+    assert!(start.elapsed() < secs(3), "{:?}", start.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn bad_mail_that_each_start_brings_does_not_multiply() {
+    fn twice(actor: ActorRef<Option<u32>>) {
+        (0..2).for_each(|_| actor.tell(None));
+    }
+    type OnStart = fn(&mut Context<Dependent>);
+    let ways: [(OnStart, SpawnOptions<_>); 3] = [
+        (|ctx| twice(ctx.myself()), SpawnOptions::new()),
+        (|ctx| twice(ctx.myself()), bounded(30)),
+        (
+            |ctx| {
+                let (peer, myself) = (ctx.system().lookup("/user/peer"), ctx.myself());
+                peer.unwrap().tell(act(|_| twice(myself)));
+            },
+            SpawnOptions::new(),
+        ),
+    ];
+    for (index, (on_start, options)) in ways.into_iter().enumerate() {
+        let kit = TestKit::new();
+        let (factory, ..) = dependent(&kit, false, on_start);
+        puppet(&kit, "peer");
+        let actor = kit.spawn_with("a", options, factory).unwrap();
+        for step in 0..3_000 {
+            if step % 100 == 50 {
+                actor.tell(Some(1));
+            }
+            tokio::time::sleep(ms(10)).await;
+            let restarts = actor.erase().restarts();
+            assert!(restarts < 2_000, "{index}: {restarts} after {step} steps");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entity_that_waits_for_its_timer_outlasts_a_long_outage() {
+    let kit = TestKit::new();
+    let (factory, is_down, notes) = dependent(&kit, false, |ctx| {
+        ctx.timers().once("reminder", secs(600), Some(7));
+    });
+    let entities = kit.entities("entities", move |_| factory()).unwrap();
+    entities.tell("a", Some(1));
+    notes.expect(1).await;
+    is_down.store(true, Relaxed);
+    entities.tell("a", None);
+    kit.advance(secs(HOUR)).await;
+    is_down.store(false, Relaxed);
+    kit.advance(secs(615)).await;
+    assert_eq!(notes.drain(), [7]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entity_whose_ticks_keep_failing_goes_when_idle() {
+    let kit = TestKit::new();
+    let (factory, ..) = dependent(&kit, false, |ctx| {
+        ctx.timers().fixed_delay("tick", secs(30), || None);
+    });
+    let entities = kit.entities("entities", move |_| factory()).unwrap();
+    entities.tell("a", Some(1));
+    kit.advance(secs(119)).await;
+    assert_eq!(entities.active(), 1);
+    kit.advance(secs(40)).await;
+    assert_eq!(entities.active(), 0);
 }
