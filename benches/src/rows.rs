@@ -175,6 +175,11 @@ pub(crate) fn all() -> Vec<Row> {
             arm!("quillon-1-worker", Quillon, relaying::pairs, one_worker),
             arm!("quillon-32-workers", Quillon, relaying::pairs, |params| Params { workers: 32, ..params }),
         ]),
+        row("kept-tell", "ns", 1_000_000, vec![
+            standalone!("quillon", dead_letters::kept_tell),
+            #[cfg(feature = "peers")]
+            arm!("ractor-tell", Ractor, telling::tell),
+        ]),
         row("dead-letter-off", "ns", 2_000_000, vec![
             standalone!("quillon", dead_letters::off),
             #[cfg(feature = "peers")]

@@ -17,7 +17,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("core::trace", "context otel scope span_ids"),
     ("core::message", "reason id payload headers letter completion reply_slot envelope fan_out announce exit"),
     ("core::entities", "placement region family start"),
-    ("executor", "order lifo_slot run_queue shared slice budget worker blocking monitor"),
+    ("executor", "order lifo_slot run_queue shared slice give_way worker blocking monitor"),
     ("cluster", "error options status transport sharding node coordinator leave join metrics spi"),
     ("cluster::transport", "wire window endpoint upcalls asks in_flight link outbound backpressure refs peers inbound connection"),
     ("cluster::sharding", "shard family routing hosting placement"),

@@ -78,9 +78,12 @@ async fn run(size: u64, figure: fn(f64, Vec<Duration>) -> f64) -> f64 {
 
         let (ask_cold, start) = (ask.clone(), Instant::now());
         let cold = tokio::spawn(async move {
-            // From a thread of its own, as from `main`: a loop this long would hold up one of the workers.
-            let send = move || Vec::from_iter((1..=size).map(|id| ask_cold(id.to_string())));
-            for ask in tokio::task::spawn_blocking(send).await.unwrap() {
+            let mut asks = Vec::new();
+            for id in 1..=size {
+                asks.push(ask_cold(id.to_string()));
+                tokio::task::coop::consume_budget().await;
+            }
+            for ask in asks {
                 assert_eq!(ask.await.unwrap(), HISTORY + 1);
             }
             nanos_each(start, size)

@@ -275,3 +275,54 @@ pub(crate) async fn bulk_replay(size: u64) -> f64 {
     );
     nanos
 }
+
+/// `tell` of a registered type with a persistent store, so that each message is kept while it is
+/// handled. The last one fails, to show that it was.
+pub(crate) async fn kept_tell(size: u64) -> f64 {
+    #[derive(Serialize, Deserialize)]
+    enum Command {
+        Place(Order),
+        Count(Reply<u64>),
+    }
+
+    impl Durable for Command {
+        const NAME: &'static str = "bench.Command";
+    }
+
+    struct Till(u64);
+
+    impl Actor for Till {
+        type Message = Command;
+
+        async fn handle(&mut self, command: Command, _: &mut Context<Self>) -> ActorResult {
+            match command {
+                Command::Place(order) if order.id == u64::MAX => return Err("declined".into()),
+                Command::Place(_) => self.0 += 1,
+                Command::Count(reply) => reply.send(self.0),
+            }
+            Ok(())
+        }
+    }
+
+    let folder = tempdir().expect("a temporary folder");
+    let journal = JournalOptions::new().sqlite(folder.path().join("bench.db"));
+    let builder =
+        ActorSystem::builder("bench").config_str("quillon.dead-letters.store = persistent");
+    let system = builder.journal(journal).register::<Command>().start();
+    let system = system.await.expect("the system starts");
+    let till = system.spawn("till", || Till(0)).expect("the actor starts");
+    let (start, mut sent) = (Instant::now(), 0);
+    while sent < size {
+        let end = size.min(sent + 10_000);
+        (sent..end).for_each(|id| till.tell(Command::Place(order(id))));
+        sent = end;
+        assert_eq!(till.ask(Command::Count).await.unwrap(), sent);
+    }
+    let nanos = nanos_each(start, size);
+
+    till.tell(Command::Place(order(u64::MAX)));
+    till.ask(Command::Count).await.unwrap();
+    let letters = system.dead_letters().list(Filter::new()).await.unwrap();
+    assert!(letters[0].payload.bytes().len() >= 150);
+    nanos
+}

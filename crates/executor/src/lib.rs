@@ -11,7 +11,7 @@
 //! 5. Only a worker runs a task: never the caller that schedules it.
 
 mod blocking;
-mod budget;
+mod give_way;
 mod lifo_slot;
 #[cfg(all(test, quillon_loom))]
 mod loom_models;
@@ -27,6 +27,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 use blocking::BlockingPool;
+use order::Arrival;
 use shared::Shared;
 pub use worker::{Task, Worker};
 
@@ -70,7 +71,13 @@ impl<T: Task> Executor<T> {
     /// Queues a task, from any thread.
     #[inline(never)]
     pub fn schedule(&self, task: T) {
-        self.shared.push_from_outside(task);
+        self.shared.push_from_outside(task, Arrival::Last);
+    }
+
+    /// Like [`schedule`](Self::schedule), for a task that has just been made.
+    #[inline(never)]
+    pub fn schedule_new(&self, task: T) {
+        self.shared.push_from_outside(task, Arrival::Fresh);
     }
 
     /// Runs a task on tokio's blocking pool, in turn with the others that are there.

@@ -202,7 +202,7 @@ impl<T> RunQueue<T> {
         Next::Sleep
     }
 
-    /// Sends the tasks that shared the slice to the back of the queue.
+    /// May send the tasks that shared the slice to the back of the queue.
     pub(crate) fn end_slice(&self) {
         if self.depth() > 0 {
             self.in_long_section(|state| state.tasks.end_slice());
@@ -287,7 +287,7 @@ impl<T> RunQueue<T> {
         let needs_relief =
             newly_stuck || (has_tasks && all_stuck) || seen.waiting > LOOKS_BEHIND_A_TASK;
         if needs_relief && !mem::replace(&mut state.relief_is_coming, true) {
-            state.tasks.end_slice();
+            state.tasks.end_turn();
             return Health::Stalled(Role::Relief(state.resident_visits));
         }
         match state.asleep && state.workers.len() <= 1 {

@@ -62,7 +62,7 @@ impl<T, L> Shared<T, L> {
     /// Prefers a queue whose worker will run on this thread: one that sleeps, or that this thread
     /// has just woken. Starting at its last choice, a thread need not read a queue that is busy.
     #[inline(always)]
-    pub(crate) fn push_from_outside(&self, task: T) {
+    pub(crate) fn push_from_outside(&self, task: T, arrival: Arrival) {
         static NEWCOMERS: AtomicUsize = AtomicUsize::new(0);
         let thread = LAST_CHOICE.with(|it| it.as_ptr().addr());
         let first = match LAST_CHOICE.get() {
@@ -77,7 +77,7 @@ impl<T, L> Shared<T, L> {
             .or_else(|| find(&|it| it != activity::STUCK))
             .unwrap_or(first);
         LAST_CHOICE.set(index);
-        self.push_inline(index, task, Arrival::Last, thread);
+        self.push_inline(index, task, arrival, thread);
     }
 
     #[inline(never)]

@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 /// About what a step costs extra if another core has touched its data.
 const MOVING_A_STEP: Duration = Duration::from_nanos(15);
 
+/// The longest that a slice gets for what other tasks have taken.
+const LONGEST: Duration = Duration::from_millis(1);
+
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     length: Duration,
@@ -44,6 +47,7 @@ enum Clock {
 
 pub(crate) struct Slice {
     limits: Limits,
+    length: Cell<Duration>,
     clock: Cell<Clock>,
     /// The steps that were granted since the clock was first read, and those of them that are left.
     steps: Cell<u32>,
@@ -54,6 +58,7 @@ impl Slice {
     pub(crate) fn new(limits: Limits) -> Self {
         Self {
             limits,
+            length: Cell::new(limits.length),
             clock: Cell::new(Clock::NotRead),
             steps: Cell::new(0),
             steps_left: Cell::new(0),
@@ -64,6 +69,13 @@ impl Slice {
     pub(crate) fn begin(&self) {
         self.steps_left.set(self.limits.free_steps);
         self.clock.set(Clock::NotRead);
+    }
+
+    /// Makes the coming slices as long as the worker has just had to wait for its thread. Beside a
+    /// tokio task that runs for long at a time, it would otherwise get next to none of it.
+    #[inline(always)]
+    pub(crate) fn make_up_for(&self, waited: Duration) {
+        self.length.set(waited.min(LONGEST).max(self.limits.length));
     }
 
     #[inline(always)]
@@ -89,11 +101,7 @@ impl Slice {
 
     /// Grants more steps, unless the time is up.
     pub(crate) fn extend(&self) -> bool {
-        let Limits {
-            length,
-            longest_stride,
-            ..
-        } = self.limits;
+        let (length, longest_stride) = (self.length.get(), self.limits.longest_stride);
         let stride = match self.clock.get() {
             Clock::NotRead => {
                 self.clock.set(Clock::Since(Instant::now()));
@@ -103,7 +111,7 @@ impl Slice {
             Clock::Since(start) => match start.elapsed() {
                 // As many as take a quarter of a slice, at the pace so far.
                 spent if spent < length => {
-                    let quarter = (length / 4).subsec_nanos();
+                    let quarter = (self.limits.length / 4).subsec_nanos();
                     self.steps.get().saturating_mul(quarter) / spent.subsec_nanos().max(1)
                 }
                 spent => {

@@ -6,11 +6,11 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::task::{coop, yield_now};
 
-use crate::budget::use_up_budget;
+use crate::give_way::{Deputy, use_up_budget};
 use crate::lifo_slot::{LifoSlot, phase};
 use crate::order::Arrival;
 use crate::run_queue::{Next, Role, activity};
@@ -196,6 +196,7 @@ impl<T: Task> Worker<T> {
                 }
                 Some(Next::Sleep) => {
                     *busy = Duration::ZERO;
+                    self.slice.make_up_for(Duration::ZERO);
                     if shared.others_sleep[index].load(Relaxed) {
                         use_up_budget(cx);
                     }
@@ -225,6 +226,8 @@ pub(crate) fn spawn_resident<T: Task>(shared: &Arc<Shared<T, T::Local>>, queue: 
 
 pub(crate) fn spawn<T: Task>(shared: &Arc<Shared<T, T::Local>>, queue: usize, role: Role) {
     let (mut worker, mut busy) = (Worker::<T>::new(shared, Some(queue)), Duration::ZERO);
+    // A relief worker is there because timers and sockets may have nobody else to look at them.
+    let mut deputy = (role == Role::Resident).then(|| Deputy::spawn(&shared.runtime));
     shared.runtime.spawn(async move {
         if role == Role::Resident {
             let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
@@ -234,12 +237,18 @@ pub(crate) fn spawn<T: Task>(shared: &Arc<Shared<T, T::Local>>, queue: usize, ro
             yield_now().await;
         }
         loop {
-            let (worker, busy) = (&mut worker, &mut busy);
-            match poll_fn(move |cx| worker.in_slice(|| worker.work((queue, role), busy, cx))).await
-            {
-                ControlFlow::Continue(()) => yield_now().await,
-                ControlFlow::Break(()) => return,
+            let (this, busy) = (&mut worker, &mut busy);
+            let slice = poll_fn(move |cx| this.in_slice(|| this.work((queue, role), busy, cx)));
+            if slice.await.is_break() {
+                return;
             }
+            let one_may_be_idle = worker.shared.others_sleep[queue].load(Relaxed);
+            let gave_way = Instant::now();
+            match deputy.as_mut().filter(|_| one_may_be_idle) {
+                Some(deputy) => deputy.give_way().await,
+                None => yield_now().await,
+            }
+            worker.slice.make_up_for(gave_way.elapsed());
         }
     });
 }

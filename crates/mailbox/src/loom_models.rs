@@ -172,8 +172,10 @@ fn loom_a_consumer_that_owns_its_queue_can_be_freed_the_moment_that_it_is_suspen
         // Whichever thread comes second frees the queue. loom fails the model if it leaks.
         let waker = thread::spawn(move || queue.wake().is_some());
         let queue: *const Queue<_, _> = &*owner.0;
+        let mut owner = Some(owner);
         // SAFETY: the owner holds the queue.
-        let handed_back = unsafe { Queue::suspend_owner(queue, owner, Until::Woken) }.is_err();
+        unsafe { Queue::suspend_owner(queue, Until::Woken, || owner.take()) };
+        let handed_back = owner.is_some();
         assert_ne!(handed_back, waker.join().unwrap());
     });
 }

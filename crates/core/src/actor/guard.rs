@@ -1,8 +1,10 @@
 //! The fence around a handler, hook or factory at work: a panic or a cancellation comes out as an error.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use futures::future::Either;
 use pin_project_lite::pin_project;
 
 use crate::error::ActorError;
@@ -10,19 +12,25 @@ use crate::tree::{current, signal};
 use crate::unwind::catch;
 
 pin_project! {
-    #[project = Projected]
-    pub(super) enum Guarded<F> {
-        Running { #[pin] future: F },
-        Failed { error: ActorError },
+    pub(super) struct Guarded<F> {
+        #[pin]
+        future: F,
     }
 }
 
-/// Calls `start` and guards the future that it returns.
 #[inline(always)]
-pub(super) fn guarded<F>(start: impl FnOnce() -> F) -> Guarded<F> {
+pub(super) fn guard<F>(future: F) -> Guarded<F> {
+    Guarded { future }
+}
+
+/// Calls `start`, which may panic too, and guards the future that it returns.
+#[inline(always)]
+pub(super) fn guarded<T, F: Future<Output = Result<T, ActorError>>>(
+    start: impl FnOnce() -> F,
+) -> impl Future<Output = F::Output> {
     match catch(start) {
-        Ok(future) => Guarded::Running { future },
-        Err(error) => Guarded::Failed { error },
+        Ok(future) => Either::Left(guard(future)),
+        Err(error) => Either::Right(poll_fn(move |_| Poll::Ready(Err(error.clone())))),
     }
 }
 
@@ -31,12 +39,9 @@ impl<T, F: Future<Output = Result<T, ActorError>>> Future for Guarded<F> {
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.project() {
-            Projected::Running { future } => match catch(|| future.poll(cx))? {
-                Poll::Pending if is_cancelled() => Poll::Ready(Err(ActorError::cancelled())),
-                poll => poll,
-            },
-            Projected::Failed { error } => Poll::Ready(Err(error.clone())),
+        match catch(|| self.project().future.poll(cx))? {
+            Poll::Pending if is_cancelled() => Poll::Ready(Err(ActorError::cancelled())),
+            poll => poll,
         }
     }
 }

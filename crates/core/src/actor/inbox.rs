@@ -43,32 +43,35 @@ impl<M: Send + 'static> State<M> {
             |worker| {
                 let worker = worker.expect("an actor runs on a worker");
                 if self.careful || self.base().has(signal::ATTENTION) || !worker.has_steps() {
-                    return self.try_next_carefully(next, worker);
+                    return mem::forget(mem::replace(next, self.try_next_carefully(worker)));
                 }
                 let held = &mut self.meta;
+                // Field by field, and with `next` lent to no other function, so that all of it stays in
+                // registers. A wide copy of what was just stored in parts stalls the processor.
                 let take = |Envelope { message, meta }| {
+                    let Meta { sender, attached } = meta;
                     mem::forget(next.replace(message));
-                    mem::replace(held, meta)
+                    // `finish` has left nothing attached that needs dropping.
+                    mem::forget(mem::replace(&mut held.attached, attached));
+                    mem::replace(&mut held.sender, sender)
                 };
                 match self.cell.mailbox.pop_quickly(&mut self.cursor, take) {
-                    Ok(Some(earlier)) => {
-                        // `finish` has left nothing attached that needs dropping.
-                        mem::forget(earlier.attached);
-                        drop(earlier.sender);
+                    Ok(Some(earlier_sender)) => {
+                        drop(earlier_sender);
                         if !self.begin(worker) {
-                            self.skip(next);
+                            self.skip(next.take());
                         }
                     }
                     Ok(None) => self.pause = self.out_of_mail(worker),
-                    Err(Slow) => self.try_next_carefully(next, worker),
+                    Err(Slow) => mem::forget(mem::replace(next, self.try_next_carefully(worker))),
                 }
             },
         );
     }
 
     #[cold]
-    fn skip(&mut self, next: &mut Option<M>) {
-        discard(next.take());
+    fn skip(&mut self, withdrawn: Option<M>) {
+        discard(withdrawn);
         self.pause = Pause::Again;
     }
 
@@ -91,13 +94,10 @@ impl<M: Send + 'static> State<M> {
     }
 
     #[inline(never)]
-    fn try_next_carefully(&mut self, next: &mut Option<M>, worker: &Worker) {
-        match self.next_carefully(worker) {
-            Ok(envelope) => {
-                (*next, self.pause) = (self.begin_carefully(envelope, worker), Pause::Again)
-            }
-            Err(pause) => self.pause = pause,
-        }
+    fn try_next_carefully(&mut self, worker: &Worker) -> Option<M> {
+        let next = self.next_carefully(worker);
+        self.pause = next.as_ref().err().copied().unwrap_or(Pause::Again);
+        self.begin_carefully(next.ok()?, worker)
     }
 
     fn next_carefully(&mut self, worker: &Worker) -> Result<Envelope<M>, Pause> {

@@ -3,7 +3,7 @@
 //! Every idle actor pays for the size of this future, so all that is rare is boxed.
 
 use super::accounts::Failure;
-use super::guard::guarded;
+use super::guard::{guard, guarded};
 use super::state::{Duty, Ending, Pause, SlowPath, State};
 use super::watch::Terminated;
 use crate::error::{ActorError, ActorResult};
@@ -62,7 +62,7 @@ pub(super) fn live<A: Behavior>(
                 A::state(&mut ctx).has_started();
 
                 let ending = loop {
-                    let pause = match guarded(|| serve(&mut actor, &mut ctx)).await {
+                    let pause = match guard(serve(&mut actor, &mut ctx)).await {
                         Ok(()) => A::state(&mut ctx).pause,
                         Err(error) => A::state(&mut ctx).slow_path(SlowPath::Failed(error)),
                     };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use compact_str::{CompactString, ToCompactString};
+use compact_str::CompactString;
 use parking_lot::Mutex;
 use quillon_mailbox::Overflow;
 
@@ -212,10 +212,11 @@ pub(crate) fn register<A: Behavior>(
     let (name, forwarder) = match name {
         Name::Given(name) | Name::OnDemand(name) => (CompactString::new(name), None),
         Name::Proxy(name, forwarder) => (CompactString::new(name), Some(forwarder)),
-        Name::Anonymous => (
-            CompactString::const_new("$") + &serial.to_compact_string(),
-            None,
-        ),
+        Name::Anonymous => {
+            let mut name = CompactString::const_new("$");
+            name.push_str(itoa::Buffer::new().format(serial));
+            (name, None)
+        }
     };
     let Resolved {
         signals,

@@ -86,14 +86,17 @@ impl<F: Future<Output = ()> + Send + 'static, M: Send + 'static> Run for Body<F,
             Wait::Mail => Until::Item,
             Wait::Wake => Until::Woken,
         };
-        let suspended = Suspended {
-            task,
-            last_sender: local.last_sender.take(),
+        let (mut task, mut last_sender) = (Some(task), local.last_sender.take());
+        let suspended = || {
+            let (task, last_sender) = (task.take()?, last_sender.take());
+            Some(Suspended { task, last_sender })
         };
         // SAFETY: the task holds the cell, and with it the mailbox.
         #[allow(unsafe_code)]
-        let resumed = unsafe { Queue::suspend_owner(mailbox, suspended, until) };
-        resumed.err().map(|suspended| suspended.task)
+        unsafe {
+            Queue::suspend_owner(mailbox, until, suspended);
+        }
+        task
     }
 }
 

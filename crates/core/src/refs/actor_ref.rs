@@ -32,7 +32,7 @@ pub struct ActorRef<M>(pub(crate) Arc<Cell<M>>);
 impl<M: Send + 'static> ActorRef<M> {
     /// Sends without waiting. A message that cannot be delivered becomes a dead letter, or is shed
     /// by the mailbox's overflow policy and counted.
-    #[inline]
+    #[inline(always)]
     pub fn tell(&self, message: M) {
         let deliver = |envelope| self.0.deliver(envelope, WhenFull::Overflow);
         self.0

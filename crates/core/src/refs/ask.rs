@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::ask_error::AskError;
 use super::deadline::Deadline;
 use super::reply::Reply;
+use super::spare_task;
 use crate::error::ActorError;
 use crate::message::reply_slot::{self, Slot};
 use crate::message::{AskFailure, Attached};
@@ -87,9 +88,17 @@ pub struct Ask<T> {
     slot: Option<Slot<T>>,
     /// Gone with the slot, or later.
     target: Option<Addressee>,
-    /// Until the first poll, the address of the actor whose waker is in the slot, or zero.
-    asker: Option<usize>,
+    /// Until the first poll, the [`identity`] of the waker that is in the slot, or zeros.
+    asker: Option<(usize, usize)>,
     deadline: Deadline,
+}
+
+#[inline(always)]
+fn identity(waker: &Waker) -> (usize, usize) {
+    (
+        waker.data().addr(),
+        std::ptr::from_ref(waker.vtable()).addr(),
+    )
 }
 
 /// An actor's waker goes into the slot from the start, which saves locking it at the first poll.
@@ -110,9 +119,22 @@ impl<T: Send + 'static> Ask<T> {
     ) -> Self {
         let trace = trace::of_send(&|span| system.settings.read_trace_id(span));
         let deadline = Deadline::of(system);
-        let asker = current::actor(|actor| Arc::as_ptr(actor).addr()).unwrap_or(0);
-        let (slot, reply, end) = reply_slot::new(current::actor(waker_of), trace);
-        if matches!(&target, Addressee::Actor(target) if Arc::as_ptr(target).addr() == asker) {
+        let actor = current::actor(|actor| Arc::as_ptr(actor).addr());
+        // The thread of a runtime that has only one outlives that runtime, so it keeps no waker.
+        let is_task = actor.is_none() && !system.exact_timeouts;
+        let waker = if is_task {
+            spare_task::take()
+        } else {
+            current::actor(waker_of)
+        };
+        let asker = match actor {
+            // Its wakers all wake it, though their tables can differ.
+            Some(actor) => (actor, 0),
+            None => waker.as_ref().map_or((0, 0), identity),
+        };
+        let (slot, reply, end) = reply_slot::new(waker, is_task, trace);
+        if matches!(&target, Addressee::Actor(target) if Some(Arc::as_ptr(target).addr()) == actor)
+        {
             slot.fail(AskFailure::SelfAsk);
         } else {
             send(make(Reply { slot: Some(reply) }), Attached::Ask(end));
@@ -173,7 +195,9 @@ impl<T: Send + 'static> Future for Ask<T> {
         }
         if let (Some(asker), Some(slot), Some(target)) =
             (this.asker.take(), &this.slot, &this.target)
-            && match asker != 0 && asker == cx.waker().data().addr() {
+            && match asker == identity(cx.waker())
+                || (asker.0 != 0 && asker == (identity(cx.waker()).0, 0))
+            {
                 true => slot.is_open(),
                 false => slot.listen(cx.waker()),
             }

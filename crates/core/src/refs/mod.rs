@@ -12,6 +12,7 @@ mod recipient;
 mod reply;
 mod selection;
 mod send_error;
+mod spare_task;
 
 pub use actor_ref::ActorRef;
 pub use any_ref::{ActorStatus, AnyRef};

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use super::spare_task;
 use crate::message::reply_slot::Slot;
 use crate::tree::current;
 
@@ -32,8 +33,8 @@ impl<T> Reply<T> {
     /// Answers. If the asker has given up, the answer is dropped and counted as late.
     #[inline]
     pub fn send(mut self, value: T) {
-        if let Some(slot) = self.slot.take() {
-            slot.answer(value);
+        if let Some(task) = self.slot.take().and_then(|slot| slot.answer(value)) {
+            spare_task::wake(task);
         }
     }
 

@@ -213,7 +213,7 @@ impl<'de, T: Serialize + Send + 'static> Deserialize<'de> for Reply<T> {
         let Some(place) = place.filter(|_| ANSWERERS.is_set()) else {
             return Ok(Self::detached());
         };
-        let (slot, reply, end) = reply_slot::new(None, None);
+        let (slot, reply, end) = reply_slot::new(None, false, None);
         let connect = Box::new(move |codec, limit, home| {
             let waiting = Mutex::new(Some((slot, home)));
             let homeward = Homeward {

@@ -12,6 +12,7 @@ use hashbrown::HashSet;
 use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 use quillon_event_stream::Listener;
+use quillon_executor::Executor;
 use tokio::sync::Notify;
 
 use super::{CellRef, Children, Suspended, System, Task, Worker, current};
@@ -202,22 +203,27 @@ impl Base {
     /// `_unused` is only dropped: here, to keep that code out of every sender.
     #[inline(never)]
     fn resume_task(&self, task: Task, _unused: Option<CellRef>) {
-        self.schedule(task, Worker::schedule);
+        self.schedule(task, Worker::schedule, Executor::schedule);
     }
 
     /// Gives a new actor's task its first turn.
     #[inline(never)]
     pub(crate) fn start(&self, task: Task) {
-        self.schedule(task, Worker::schedule_new);
+        self.schedule(task, Worker::schedule_new, Executor::schedule_new);
     }
 
     #[inline(always)]
-    fn schedule(&self, task: Task, on_this_worker: impl FnOnce(&Worker, Task)) {
+    fn schedule(
+        &self,
+        task: Task,
+        on_this_worker: impl FnOnce(&Worker, Task),
+        from_outside: impl FnOnce(&Executor<Task>, Task),
+    ) {
         let executor = &self.system().executor;
         current::with_worker(|worker| match worker {
             _ if self.has(signal::BLOCKING) => executor.schedule_blocking(task),
             Some(worker) if executor.owns(worker) => on_this_worker(worker, task),
-            _ => executor.schedule(task),
+            _ => from_outside(executor, task),
         });
     }
 

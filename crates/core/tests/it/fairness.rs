@@ -310,3 +310,27 @@ fn slow_handlers_let_a_socket_be_served_between_any_two_of_them() {
         });
     }
 }
+
+#[tokio::test]
+async fn a_flood_of_new_actors_and_one_that_is_running_take_turns() {
+    let (system, _) = start();
+    let (warm, flood) = (Puppet::default(), Puppet::default());
+    let actor = warm.spawn(&system, "warm", plain());
+    actor.ask(Do::Count).await.unwrap();
+    for _ in 0..10_000 {
+        system.spawn_anonymous(flood.factory()).unwrap();
+    }
+    let (started, seen) = (flood.events.clone(), Log::default());
+    let note = seen.clone();
+    actor.tell(Do::run(move |_, _| note.push(started.all().len())));
+    actor.ask(Do::Count).await.unwrap();
+    assert!(seen.all()[0] <= 1, "{:?} had started", seen.all());
+
+    // Nor does an actor that always has mail keep the new ones from starting.
+    fn again() -> Do {
+        Do::run(|_, ctx| ctx.myself().tell(again()))
+    }
+    actor.tell(again());
+    let last = flood.spawn(&system, "last", plain());
+    last.ask(Do::Count).timeout(HOUR).await.unwrap();
+}

@@ -1,5 +1,6 @@
 //! The consumer's side: taking an item, and suspending when there is none.
 
+use std::collections::VecDeque;
 use std::mem;
 use std::task::Waker;
 
@@ -23,17 +24,16 @@ pub struct Slow;
 
 impl<T, C> State<T, C> {
     #[inline(always)]
-    fn suspend(&mut self, consumer: C, until: Until) -> Result<(), C> {
+    fn suspend(&mut self, until: Until, consumer: impl FnOnce() -> Option<C>) {
         let wants_item = until == Until::Item;
         if mem::take(&mut self.woken)
             || (wants_item
                 && (self.closed || self.first.is_some() || (self.ordered && self.len() > 0)))
         {
-            return Err(consumer);
+            return;
         }
         self.wants_item = wants_item;
-        mem::forget(self.consumer.replace(consumer));
-        Ok(())
+        mem::forget(mem::replace(&mut self.consumer, consumer()));
     }
 
     #[inline(always)]
@@ -72,7 +72,11 @@ impl<T, C> Queue<T, C> {
             if batch.len() <= 1 {
                 cursor.next = Next::Shared;
             }
-            return Ok(batch.pop_front().map(take));
+            return Ok(take_front(
+                &mut *batch,
+                (VecDeque::front, VecDeque::pop_front),
+                take,
+            ));
         }
         let state = &mut *self.0.lock();
         if state.first.is_some() {
@@ -84,7 +88,11 @@ impl<T, C> Queue<T, C> {
             if let Some(rest) = state.rest.as_mut().filter(|rest| !rest.incoming.is_empty()) {
                 rest.swap(cursor);
             }
-            return Ok(state.first.take().map(take));
+            return Ok(take_front(
+                &mut state.first,
+                (Option::as_ref, Option::take),
+                take,
+            ));
         }
         let Some(rest) = &mut state.rest else {
             return Ok(state.run_dry(cursor));
@@ -96,7 +104,11 @@ impl<T, C> Queue<T, C> {
             }
             Kind::Ordered(ordered) if !ordered.in_order.is_empty() && ordered.line.is_empty() => {
                 rest.usage.note(ordered.in_order.len(), cursor);
-                Ok(ordered.in_order.pop_front().map(take))
+                Ok(take_front(
+                    &mut ordered.in_order,
+                    (VecDeque::front, VecDeque::pop_front),
+                    take,
+                ))
             }
             Kind::Ordered(ordered) if ordered.is_empty() => Ok(state.run_dry(cursor)),
             Kind::Ordered(_) => Err(Slow),
@@ -122,19 +134,47 @@ impl<T, C> Queue<T, C> {
 
     /// Leaves the consumer here, or hands it back if what it would wait for has happened.
     pub fn suspend(&self, consumer: C, until: Until) -> Result<(), C> {
-        self.0.lock().suspend(consumer, until)
+        let mut consumer = Some(consumer);
+        self.0.lock().suspend(until, || consumer.take());
+        consumer.map_or(Ok(()), Err)
     }
 
     /// Like [`suspend`](Self::suspend), for a consumer that itself keeps the queue alive. That
     /// spares the caller a second reference count, which is two of a hop's six atomic operations.
+    /// `consumer` is called only if it is to stay, and under the lock, so it must only move it.
     ///
     /// # Safety
     ///
     /// The queue must be alive for as long as the consumer is.
     #[allow(unsafe_code)]
     #[inline(always)]
-    pub unsafe fn suspend_owner(this: *const Self, consumer: C, until: Until) -> Result<(), C> {
+    pub unsafe fn suspend_owner(
+        this: *const Self,
+        until: Until,
+        consumer: impl FnOnce() -> Option<C>,
+    ) {
         // SAFETY: nobody can take the consumer out, and so drop it, before the lock is released.
-        unsafe { Lock::update_last(&raw const (*this).0, |state| state.suspend(consumer, until)) }
+        unsafe { Lock::update_last(&raw const (*this).0, |state| state.suspend(until, consumer)) }
     }
+}
+
+/// Gives `take` the item that `front` finds and `pop` removes. The result of `pop` itself would be
+/// copied in parts, the tag of its `Option` and the rest, which stalls the next copy of a small whole.
+#[allow(unsafe_code)]
+#[inline(always)]
+fn take_front<S, T, R>(
+    items: &mut S,
+    (front, pop): (
+        impl FnOnce(&S) -> Option<&T>,
+        impl FnOnce(&mut S) -> Option<T>,
+    ),
+    take: impl FnOnce(T) -> R,
+) -> Option<R> {
+    if size_of::<T>() > 128 {
+        return pop(items).map(take);
+    }
+    // SAFETY: `take` only moves it, and each caller's `pop` then removes the original.
+    let taken = take(unsafe { std::ptr::read(front(items)?) });
+    mem::forget(pop(items));
+    Some(taken)
 }

@@ -64,7 +64,13 @@ impl<T, C> Vacancy<'_, T, C> {
             (Spot::Incoming, Some(Rest { incoming, .. }))
                 if incoming.len() != incoming.capacity() =>
             {
-                incoming.push(item())
+                incoming.push(item());
+                prefetch(
+                    incoming
+                        .as_ptr_range()
+                        .end
+                        .wrapping_byte_add(size_of::<T>().min(64)),
+                );
             }
             (
                 Spot::Bounded,
@@ -81,6 +87,19 @@ impl<T, C> Vacancy<'_, T, C> {
             }
         }
         state.feed()
+    }
+}
+
+/// Has the place of the next item fetched ahead. A sender that goes round many queues would otherwise
+/// wait for it at its next lock, which lets no store stay pending.
+#[inline(always)]
+fn prefetch<T>(_place: *const T) {
+    // SAFETY: a prefetch reads nothing, whatever the address, and every x86-64 processor has it.
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_place.cast());
     }
 }
 

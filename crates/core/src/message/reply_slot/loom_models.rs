@@ -34,11 +34,11 @@ fn await_seven(slot: Slot<Arc<u8>>) {
 fn an_asker_gets_its_answer_and_the_last_holder_frees_the_slot() {
     for envelope_goes_first in [false, true] {
         loom::model(move || {
-            let (asker, reply, envelope) = new(None, None);
+            let (asker, reply, envelope) = new(None, false, None);
             let mut envelope = Some(envelope);
             let handler = thread::spawn(move || {
                 envelope.take_if(|_| envelope_goes_first);
-                reply.answer(Arc::new(7));
+                assert!(reply.answer(Arc::new(7)).is_none());
             });
             await_seven(asker);
             handler.join().unwrap();
@@ -49,7 +49,7 @@ fn an_asker_gets_its_answer_and_the_last_holder_frees_the_slot() {
 #[test]
 fn an_answer_that_nobody_takes_is_dropped_once() {
     loom::model(|| {
-        let (asker, reply, envelope) = new(None, None);
+        let (asker, reply, envelope) = new(None, false, None);
         let replier = thread::spawn(move || reply.answer(Arc::new(7)));
         drop((asker, envelope.clone(), envelope));
         replier.join().unwrap();

@@ -24,9 +24,10 @@ pub(crate) type Slot<T> = SlotRef<Option<T>>;
 #[inline(always)]
 pub(crate) fn new<T: Send + 'static>(
     waker: Option<Waker>,
+    is_task: bool,
     trace: Option<Trace>,
 ) -> (Slot<T>, Slot<T>, AskEnd) {
-    let [asker, reply, envelope] = Slot::new(waker, trace);
+    let [asker, reply, envelope] = Slot::new(waker, is_task, trace);
     (asker, reply, AskEnd(envelope.erase()))
 }
 
@@ -55,20 +56,24 @@ impl State {
 }
 
 impl<T> Slot<T> {
-    #[inline]
-    pub(crate) fn answer(self, answer: T) {
+    /// Returns the waker of a plain task that asked, which the caller must wake.
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn answer(self, answer: T) -> Option<Waker> {
         let mut answer = Some(answer);
         let answered = self.try_finish(|state, value| {
             state.is_awaited.then(|| {
                 mem::forget(mem::replace(value, answer.take()));
-                state.settle()
+                (state.settle(), state.is_task)
             })
         });
         match answered {
-            Ok(Some(asker)) => asker.wake(),
-            Ok(None) => {}
+            Ok((task, true)) => return task,
+            Ok((Some(asker), false)) => asker.wake(),
+            Ok((None, false)) => {}
             Err(slot) => slot.erase().count_if_late(),
         }
+        None
     }
 
     /// Has `waker` woken by the outcome. False if there is one already.

@@ -57,6 +57,8 @@ pub(super) struct State {
     /// The copies of the `Reply` that could still answer. Each is a holder too.
     pub(super) replies: usize,
     pub(super) waker: Option<Waker>,
+    /// The waker is a plain task's, and worth keeping for its next ask.
+    pub(super) is_task: bool,
     pub(super) failure: Option<Box<AskFailure>>,
     /// Counts the reply if it comes after the asker has gone.
     pub(super) late_replies: Option<Arc<AtomicU64>>,
@@ -79,7 +81,7 @@ unsafe impl<V: Send> Sync for SlotRef<V> {}
 
 impl<T: Send + 'static> SlotRef<Option<T>> {
     #[inline(always)]
-    pub(super) fn new(waker: Option<Waker>, trace: Option<Trace>) -> [Self; 3] {
+    pub(super) fn new(waker: Option<Waker>, is_task: bool, trace: Option<Trace>) -> [Self; 3] {
         let spare = SPARE.try_with(Cell::take).ok().flatten();
         let place = match spare.map(<Box<dyn Any>>::downcast) {
             Some(Ok(place)) => place,
@@ -91,6 +93,7 @@ impl<T: Send + 'static> SlotRef<Option<T>> {
                 is_awaited: true,
                 replies: 1,
                 waker,
+                is_task,
                 failure: None,
                 late_replies: None,
             }),

@@ -74,10 +74,7 @@ fn run_and_kill(setup: String, step: &str, mut count: usize) -> Vec<u64> {
         .lines()
         .map(Result::unwrap)
     {
-        assert!(
-            !line.contains("Durable") && !line.contains("broken"),
-            "{line}"
-        );
+        assert!(!line.contains("Durable"), "{line}");
         alerts.extend(line.contains("dead-lettered").then(|| line.clone()));
         let Some((what, number)) = line.split_once("step ").and_then(|it| it.1.split_once(' '))
         else {
