@@ -173,8 +173,8 @@ fn take_front<S, T, R>(
     if size_of::<T>() > 128 {
         return pop(items).map(take);
     }
-    // SAFETY: `take` only moves it, and each caller's `pop` then removes the original.
-    let taken = take(unsafe { std::ptr::read(front(items)?) });
+    // SAFETY: each caller's `pop` removes the original, and cannot panic.
+    let item = unsafe { std::ptr::read(front(items)?) };
     mem::forget(pop(items));
-    Some(taken)
+    Some(take(item))
 }
