@@ -2,6 +2,7 @@
 //!
 //! An actor that has recovered goes on to commit. So that the others' commits never queue behind
 //! more than a few of these, recoveries are let in a window at a time, at the pace of the writes.
+//! They are also handed out no faster than their actors take them up, or those would fill the run queues.
 
 use std::collections::VecDeque;
 use std::pin::pin;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::Fuse;
 use futures::stream::{FuturesUnordered, StreamExt};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 
 use super::database::Database;
 use super::writer::Backlog;
@@ -19,7 +20,10 @@ use crate::store::{Loaded, StoreError};
 /// How many recoveries begin between two looks at the writes, and how many appends may wait then.
 const WINDOW: usize = 512;
 
-pub(super) type Request = (Arc<str>, oneshot::Sender<Result<Loaded, StoreError>>);
+pub(super) type Request = (Arc<str>, oneshot::Sender<Result<Answer, StoreError>>);
+
+/// The permit is dropped when the actor has had its turn.
+pub(super) type Answer = (Loaded, Option<OwnedSemaphorePermit>);
 
 pub(super) async fn run(
     database: Arc<Database>,
@@ -27,13 +31,18 @@ pub(super) async fn run(
     mut requests: mpsc::UnboundedReceiver<Request>,
 ) {
     let (mut arrived, mut waiting) = (Vec::new(), VecDeque::new());
+    let handed_out = Arc::new(Semaphore::new(WINDOW));
     let (mut loads, mut window) = (FuturesUnordered::new(), WINDOW);
     let mut next_window = pin!(Fuse::terminated());
     loop {
         let limits = database.load_limits();
         while window > 0 && loads.len() < limits.calls && !waiting.is_empty() {
             let count = waiting.len().min(limits.streams).min(window);
-            loads.push(load(&database, waiting.drain(..count).collect()));
+            loads.push(load(
+                &database,
+                &handed_out,
+                waiting.drain(..count).collect(),
+            ));
             window -= count;
             if window == 0 {
                 next_window.set(writes_keep_up(&database, backlog.clone()).fuse());
@@ -69,7 +78,11 @@ async fn writes_keep_up(database: &Database, mut backlog: watch::Receiver<Backlo
 }
 
 /// Answers every request of the batch. The error is an outage.
-async fn load(database: &Database, mut batch: Vec<Request>) -> Result<(), StoreError> {
+async fn load(
+    database: &Database,
+    handed_out: &Arc<Semaphore>,
+    mut batch: Vec<Request>,
+) -> Result<(), StoreError> {
     batch.retain(|(_, answer)| !answer.is_closed());
     let mut most = batch.len();
     while !batch.is_empty() {
@@ -89,7 +102,8 @@ async fn load(database: &Database, mut batch: Vec<Request>) -> Result<(), StoreE
         match result {
             Ok(all) => {
                 for ((_, answer), loaded) in batch.drain(..all.len()).zip(all) {
-                    let _ = answer.send(Ok(loaded));
+                    let place = handed_out.clone().acquire_owned().await.ok();
+                    let _ = answer.send(Ok((loaded, place)));
                 }
             }
             // Halving finds the stream that the store cannot read, so that it alone fails.

@@ -285,7 +285,7 @@ impl Journal {
     pub(crate) async fn load(&self, id: Arc<str>) -> Result<Loaded, JournalError> {
         let (answer, answered) = oneshot::channel();
         let _ = self.0.loader.send((id, answer));
-        Ok(answered.await.map_err(|_| terminated(false))??)
+        Ok(answered.await.map_err(|_| terminated(false))??.0)
     }
 
     /// Saves a snapshot, and then if asked to deletes the events that it covers. Without the lease,
