@@ -46,8 +46,8 @@ pub trait AdminExt {
 
 impl AdminExt for ActorSystem {
     fn admin_router(&self) -> Router {
-        let desk = api::router(self.clone(), setup(self)).merge(inspector::router());
-        probes::router(self.clone()).merge(guard::with_safe_headers(desk))
+        let guarded = api::router(self.clone(), setup(self)).merge(inspector::router());
+        probes::router(self.clone()).merge(guard::with_safe_headers(guarded))
     }
 
     fn admin_address(&self) -> Option<SocketAddr> {

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tracing::field::display;
 
 use super::pace::{Delay, Pace};
 use super::passivation::Quiet;
@@ -133,6 +134,7 @@ impl<M: Send + 'static> State<M> {
         if directive != Directive::Resume {
             let cause = error.as_text(self.system().exit.show(error));
             *self.base().rare().cause.lock() = Some(cause);
+            self.base().raise(signal::DOWN);
         }
         self.log(error, directive, has_started);
         self.publish(error, directive);
@@ -217,17 +219,14 @@ impl<M: Send + 'static> State<M> {
     #[cold]
     pub(super) fn report_failed_stop(&self, error: &ActorError) {
         let (system, actor, trace) = (self.system(), self.base().path(), scope::trace());
-        let (text, trace_id) = (
-            system.exit.show(error),
-            trace.as_ref().map(tracing::field::display),
-        );
+        let (text, trace_id) = (system.exit.for_log(error), trace.as_ref().map(display));
         let error_type = error.type_name();
-        tracing::error!(%actor, error = %text, error_type, trace_id, "an actor's `stopped` hook failed");
+        tracing::error!(%actor, error = text.map(display), error_type, trace_id, "an actor's `stopped` hook failed");
         if system.shutdown.is_started() {
             system
                 .failed_hooks
                 .lock()
-                .add(|| format!("{actor}: {text}"));
+                .add(|| format!("{actor}: {}", system.exit.show(error)));
         }
         self.publish(error, Directive::Stop);
     }
@@ -245,7 +244,7 @@ impl<M: Send + 'static> State<M> {
         }
         let not_logged = Some(std::mem::take(&mut history.not_logged)).filter(|it| *it > 0);
         let (actor, error_type, trace) = (self.base().path(), error.type_name(), scope::trace());
-        let trace_id = trace.as_ref().map(tracing::field::display);
+        let trace_id = trace.as_ref().map(display);
         let failed = if has_started {
             "failed"
         } else {
@@ -254,7 +253,8 @@ impl<M: Send + 'static> State<M> {
         macro_rules! log {
             ($level:ident, $outcome:literal) => {
                 tracing::$level!(
-                    %actor, error = %self.system().exit.show(error), error_type, trace_id, not_logged,
+                    %actor, error = self.system().exit.for_log(error).map(display),
+                    error_type, trace_id, not_logged,
                     "an actor {failed}, and {}", $outcome
                 )
             };

@@ -112,7 +112,7 @@ impl ActorSystem {
                 name,
                 exact_timeouts: settings.ask_timeout < LONG_TIMEOUT
                     || runtime.runtime_flavor() == RuntimeFlavor::CurrentThread,
-                exit: Exit::new(sink, settings.diagnostics.log_dead_letters, runtime),
+                exit: Exit::new(sink, settings.diagnostics, runtime),
                 settings,
                 user: user.clone(),
                 counters,

@@ -19,12 +19,13 @@ use super::payload::{Payload, Value};
 use super::reason::Reason;
 use crate::codec::Copier;
 use crate::error::ActorError;
+use crate::options::Diagnostics;
 use crate::path::ActorPath;
 use crate::trace::scope;
 use crate::unwind::{catch, discard};
 
-const CONSUMED: &str = "its handler consumed it; spawn the actor with \
-                        `SpawnOptions::keep_failed()` to keep a copy";
+const CONSUMED: &str = "its handler consumed it; register its type, or spawn the actor with \
+                        `SpawnOptions::keep_failed()`, to keep a copy";
 
 scoped_thread_local!(
     /// Set while this thread is publishing a dead letter.
@@ -89,6 +90,7 @@ pub(crate) struct Exit {
     /// The system's event stream, on which letters are published.
     pub(crate) events: EventStream,
     announcer: Arc<Announcer>,
+    logs_error_text: bool,
     by_reason: [AtomicU64; Reason::ALL.len()],
     pub(crate) notices_lost: AtomicU64,
 }
@@ -96,14 +98,15 @@ pub(crate) struct Exit {
 impl Exit {
     pub(crate) fn new(
         sink: Option<Arc<dyn DeadLetterSink>>,
-        log_limit: u64,
+        diagnostics: Diagnostics,
         runtime: Handle,
     ) -> Self {
         Self {
             masker: sink.clone().filter(|it| it.masks()),
             sink: sink.filter(|it| it.keeps_letters()),
             events: EventStream::new(),
-            announcer: Arc::new(Announcer::new(log_limit, runtime)),
+            announcer: Arc::new(Announcer::new(diagnostics.log_dead_letters, runtime)),
+            logs_error_text: diagnostics.log_error_text,
             by_reason: Default::default(),
             notices_lost: AtomicU64::new(0),
         }
@@ -122,6 +125,11 @@ impl Exit {
     pub(crate) fn show(&self, error: &ActorError) -> String {
         self.mask(error, None);
         clean_error_text(error.masked())
+    }
+
+    /// Its text for the log, unless that is to have none.
+    pub(crate) fn for_log(&self, error: &ActorError) -> Option<String> {
+        self.logs_error_text.then(|| self.show(error))
     }
 
     fn mask(&self, error: &ActorError, message: Option<&Value>) {
@@ -175,7 +183,7 @@ impl Exit {
                 && !(echo.is_some() || PUBLISHING.is_set() || scope::is_echo());
             let is_exhausted = loss.reason == Reason::RetriesExhausted;
             let to_mask = loss.error.filter(|_| self.masker.is_some());
-            let error = || loss.error.map(|error| self.show(error));
+            let error = || loss.error.and_then(|error| self.for_log(error));
             if self.sink.is_some() || is_news || is_exhausted || to_mask.is_some() {
                 let value = capture();
                 to_mask.inspect(|error| self.mask(error, value.as_ref()));
@@ -268,7 +276,12 @@ impl Exit {
             })),
         };
         self.publish(&letter);
-        let error = || parked.masked_error.map(Into::into);
+        let error = || {
+            parked
+                .masked_error
+                .filter(|_| self.logs_error_text)
+                .map(Into::into)
+        };
         if parked.reason == Reason::RetriesExhausted {
             let transport = parked.transport.unwrap_or(announce::LOCAL);
             announce::exhausted(&letter, transport, parked.stored_type, error());

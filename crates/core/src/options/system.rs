@@ -71,6 +71,11 @@ impl SystemOptions {
         self.set("diagnostics.log-dead-letters", per_minute)
     }
 
+    /// Whether the log has the text of an actor's error, masked as letters are, or only its type.
+    pub fn log_error_text(self, on: bool) -> Self {
+        self.set("diagnostics.log-error-text", on)
+    }
+
     /// The phases and deadline of shutdown.
     pub fn coordinated_shutdown(self, mut options: ShutdownOptions) -> Self {
         self.set("coordinated-shutdown", options.overrides())
@@ -179,6 +184,8 @@ pub struct SystemSettings {
 pub struct Diagnostics {
     /// See [`SystemOptions::log_dead_letters`].
     pub log_dead_letters: u64,
+    /// See [`SystemOptions::log_error_text`].
+    pub log_error_text: bool,
 }
 
 impl SystemSettings {

@@ -58,6 +58,8 @@ pub(crate) mod signal {
     pub(crate) const HOLDS_MESSAGE: u32 = 1 << 15;
     /// It has failed, and waits for its restart.
     pub(crate) const BACKING_OFF: u32 = 1 << 16;
+    /// It has been down after a failure, and so may have a [cause](super::Base::cause).
+    pub(crate) const DOWN: u32 = 1 << 17;
 }
 
 /// What another actor's failure, or a task's, means for this one.
@@ -171,7 +173,8 @@ impl Base {
     }
 
     pub(crate) fn cause(&self) -> Option<ActorError> {
-        self.existing_rare()?.cause.lock().clone()
+        let rare = self.existing_rare().filter(|_| self.has(signal::DOWN))?;
+        rare.cause.lock().clone()
     }
 
     /// Changes the relations of an actor that has not terminated; otherwise returns `None`.

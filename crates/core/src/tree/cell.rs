@@ -11,7 +11,7 @@ use futures::task::ArcWake;
 use parking_lot::Mutex;
 use quillon_mailbox::{Accepted, Discipline, Queue, Refusal, Room};
 
-use super::{Base, CellRef, Envelope, Forwarder, Mail, Meta, Suspended, current};
+use super::{Base, CellRef, Envelope, Forwarder, Mail, Meta, Suspended, current, signal};
 use crate::message::{Attached, Loss, Reason, Stopwatch};
 use crate::options::PriorityFn;
 use crate::stats::{count_towards_sample, sample_is_due};
@@ -161,6 +161,7 @@ impl<M: Send + 'static> Cell<M> {
     ) -> Result<(), Refused<M>> {
         let refused = match self.forwarder() {
             Some(forwarder) => self.forward(forwarder, envelope, when_full),
+            None if self.base.has(signal::TERMINATED) => Err((Refusal::Closed, envelope)),
             None => {
                 if sample_is_due() {
                     envelope.meta.attached.boxed().stopwatch =

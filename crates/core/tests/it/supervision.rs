@@ -214,6 +214,19 @@ async fn the_log_has_each_failures_cause_and_outcome_but_no_flood() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn the_log_can_be_kept_to_an_errors_type() {
+    let (lines, _guard) = capture_logs();
+    let (system, _) = start_with(SystemOptions::new().log_error_text(false));
+    Puppet::default()
+        .spawn(&system, "a", plain())
+        .tell(Do::Fail(1));
+    settle().await;
+    let log = lines().concat();
+    assert!(log.contains("dead letter") && log.contains("Bad"), "{log}");
+    assert!(!log.contains("is bad"), "{log}");
+}
+
 #[test]
 fn an_actors_error_converts_into_anyhow_and_back() {
     let through = |error: ActorError| -> anyhow::Result<()> { Err(error)? };
