@@ -72,11 +72,7 @@ impl<T, C> Queue<T, C> {
             if batch.len() <= 1 {
                 cursor.next = Next::Shared;
             }
-            return Ok(take_front(
-                &mut *batch,
-                (VecDeque::front, VecDeque::pop_front),
-                take,
-            ));
+            return Ok(batch.take_front(take));
         }
         let state = &mut *self.0.lock();
         if state.first.is_some() {
@@ -88,11 +84,7 @@ impl<T, C> Queue<T, C> {
             if let Some(rest) = state.rest.as_mut().filter(|rest| !rest.incoming.is_empty()) {
                 rest.swap(cursor);
             }
-            return Ok(take_front(
-                &mut state.first,
-                (Option::as_ref, Option::take),
-                take,
-            ));
+            return Ok(state.first.take_front(take));
         }
         let Some(rest) = &mut state.rest else {
             return Ok(state.run_dry(cursor));
@@ -104,11 +96,7 @@ impl<T, C> Queue<T, C> {
             }
             Kind::Ordered(ordered) if !ordered.in_order.is_empty() && ordered.line.is_empty() => {
                 rest.usage.note(ordered.in_order.len(), cursor);
-                Ok(take_front(
-                    &mut ordered.in_order,
-                    (VecDeque::front, VecDeque::pop_front),
-                    take,
-                ))
+                Ok(ordered.in_order.take_front(take))
             }
             Kind::Ordered(ordered) if ordered.is_empty() => Ok(state.run_dry(cursor)),
             Kind::Ordered(_) => Err(Slow),
@@ -158,23 +146,47 @@ impl<T, C> Queue<T, C> {
     }
 }
 
-/// Gives `take` the item that `front` finds and `pop` removes. The result of `pop` itself would be
-/// copied in parts, the tag of its `Option` and the rest, which stalls the next copy of a small whole.
-#[allow(unsafe_code)]
-#[inline(always)]
-fn take_front<S, T, R>(
-    items: &mut S,
-    (front, pop): (
-        impl FnOnce(&S) -> Option<&T>,
-        impl FnOnce(&mut S) -> Option<T>,
-    ),
-    take: impl FnOnce(T) -> R,
-) -> Option<R> {
-    if size_of::<T>() > 128 {
-        return pop(items).map(take);
+/// Where items wait.
+trait Buffer<T> {
+    fn peek(&self) -> Option<&T>;
+    /// Removes the item that `peek` finds.
+    fn remove_front(&mut self) -> Option<T>;
+
+    /// Gives `take` the first item. The result of `remove_front` would be copied in parts, the tag of
+    /// its `Option` and the rest, which stalls the next copy of a small whole.
+    #[allow(unsafe_code)]
+    #[inline(always)]
+    fn take_front<R>(&mut self, take: impl FnOnce(T) -> R) -> Option<R> {
+        if size_of::<T>() > 128 {
+            return self.remove_front().map(take);
+        }
+        // SAFETY: the original is removed and forgotten at once, and neither buffer can panic in that.
+        let item = unsafe { std::ptr::read(self.peek()?) };
+        mem::forget(self.remove_front());
+        Some(take(item))
     }
-    // SAFETY: each caller's `pop` removes the original, and cannot panic.
-    let item = unsafe { std::ptr::read(front(items)?) };
-    mem::forget(pop(items));
-    Some(take(item))
+}
+
+impl<T> Buffer<T> for Option<T> {
+    #[inline(always)]
+    fn peek(&self) -> Option<&T> {
+        self.as_ref()
+    }
+
+    #[inline(always)]
+    fn remove_front(&mut self) -> Option<T> {
+        self.take()
+    }
+}
+
+impl<T> Buffer<T> for VecDeque<T> {
+    #[inline(always)]
+    fn peek(&self) -> Option<&T> {
+        self.front()
+    }
+
+    #[inline(always)]
+    fn remove_front(&mut self) -> Option<T> {
+        self.pop_front()
+    }
 }
