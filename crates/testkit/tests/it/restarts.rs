@@ -58,21 +58,30 @@ fn dependent(
     (factory, switch, probe)
 }
 
-#[tokio::test(start_paused = true)]
-async fn good_mail_behind_any_amount_of_bad_is_handled_promptly() {
-    let kit = TestKit::new();
-    let (factory, _, notes) = dependent(&kit, false, |_| {});
+/// A plain actor, a pool, a singleton and an entity.
+fn one_of_each_kind(
+    kit: &TestKit,
+    factory: impl Fn() -> Dependent + Clone + Send + Sync + 'static,
+    routees: usize,
+) -> [Recipient<Option<u32>>; 4] {
     let plain = kit.spawn("plain", factory.clone()).unwrap();
-    let pool = Router::pool(Routing::round_robin(), factory.clone()).size(3);
+    let pool = Router::pool(Routing::round_robin(), factory.clone()).size(routees);
     let pool = kit.spawn_router("pool", pool).unwrap();
     let singleton = kit.singleton("singleton", factory.clone()).unwrap();
     let entities = kit.entities("entities", move |_| factory()).unwrap();
-    for actor in [
+    [
         plain.into(),
         pool.into(),
         singleton.into(),
         entities.get("a"),
-    ] {
+    ]
+}
+
+#[tokio::test(start_paused = true)]
+async fn good_mail_behind_any_amount_of_bad_is_handled_promptly() {
+    let kit = TestKit::new();
+    let (factory, _, notes) = dependent(&kit, false, |_| {});
+    for actor in one_of_each_kind(&kit, factory, 3) {
         (0..5_000).for_each(|_| actor.tell(None));
         (0..100).for_each(|n| actor.tell(Some(n)));
         kit.advance(ms(100)).await;
@@ -98,17 +107,7 @@ async fn a_steady_stream_of_bad_mail_delays_good_mail_only_briefly() {
 async fn a_start_that_fails_for_an_hour_backs_off_and_keeps_the_mail() {
     let kit = TestKit::new();
     let (factory, is_down, notes) = dependent(&kit, true, |_| {});
-    let plain = kit.spawn("plain", factory.clone()).unwrap();
-    let pool = Router::pool(Routing::round_robin(), factory.clone()).size(1);
-    let pool = kit.spawn_router("pool", pool).unwrap();
-    let singleton = kit.singleton("singleton", factory.clone()).unwrap();
-    let entities = kit.entities("entities", move |_| factory()).unwrap();
-    for actor in [
-        plain.into(),
-        pool.into(),
-        singleton.into(),
-        entities.get("a"),
-    ] {
+    for actor in one_of_each_kind(&kit, factory, 1) {
         let error = actor.ask(unanswered).await.unwrap_err();
         assert!(error.is_timeout() && error.cause().is_some());
         assert!(error.to_string().ends_with("connection refused"), "{error}");
