@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use quillon::prelude::*;
+use quillon::{SystemBuilder, prelude::*};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
@@ -18,6 +18,22 @@ enum Post {
 
 impl Durable for Post {
     const NAME: &'static str = "test.Post";
+}
+
+/// Makes the builder for each node of one cluster, whose journal and letters are on PostgreSQL.
+fn nodes() -> Option<impl Fn(&str) -> SystemBuilder> {
+    let (site, database) = Site::new().zip(server("QUILLON_TEST_POSTGRES_URL"))?;
+    let name = unique("m");
+    Some(move |node: &str| {
+        let config = format!(
+            "quillon {{ cluster.lease = 30s, dead-letters {{ store = persistent, table = l{name} }} }}"
+        );
+        ActorSystem::builder(&name)
+            .config_str(config)
+            .cluster(ClusterOptions::new().url(&site.nats).node_name(node))
+            .journal(JournalOptions::new().url(&database).table(&name))
+            .register::<Post>()
+    })
 }
 
 type Notes = Arc<Mutex<Vec<u32>>>;
@@ -50,19 +66,10 @@ impl Actor for Helper {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_node_that_gets_a_shard_back_does_not_hand_over_what_another_has_handled() {
-    let Some((site, database)) = Site::new().zip(server("QUILLON_TEST_POSTGRES_URL")) else {
-        return;
-    };
-    let (name, notes, gate) = (unique("m"), Notes::default(), Arc::new(Semaphore::new(0)));
-    let node = async |node: &str, gate: Option<Arc<Semaphore>>| {
-        let config = format!(
-            "quillon {{ cluster.lease = 30s, dead-letters {{ store = persistent, table = l{name} }} }}"
-        );
-        let builder = ActorSystem::builder(&name)
-            .config_str(config)
-            .cluster(ClusterOptions::new().url(&site.nats).node_name(node))
-            .journal(JournalOptions::new().url(&database).table(&name));
-        let system = builder.register::<Post>().start().await.unwrap();
+    let Some(builder) = nodes() else { return };
+    let (notes, gate) = (Notes::default(), Arc::new(Semaphore::new(0)));
+    let node = async |name: &str, gate: Option<Arc<Semaphore>>| {
+        let system = builder(name).start().await.unwrap();
         let helper = gate.map(|it| system.spawn("helper", move || Helper(it.clone())).unwrap());
         let notes = notes.clone();
         let clerk = move |_: &str| Clerk(notes.clone(), helper.clone());
@@ -89,4 +96,61 @@ async fn a_node_that_gets_a_shard_back_does_not_hand_over_what_another_has_handl
     let mut notes = notes.lock().clone();
     notes.sort_unstable();
     assert_eq!(notes, Vec::from_iter(0..32));
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Logged;
+
+impl Durable for Logged {
+    const NAME: &'static str = "test.Logged";
+}
+
+/// With no book to write a note in, it commits an event, which consumes the mail, and stashes the note.
+struct Scribe(Option<Notes>);
+
+impl EventSourced for Scribe {
+    type Command = Post;
+    type Event = Logged;
+    type State = Logged;
+
+    async fn handle(
+        &mut self,
+        _: &Logged,
+        post: Post,
+        ctx: &mut Context<Persistent<Self>>,
+    ) -> Result<Effect<Self>, ActorError> {
+        match (&post, &self.0) {
+            (Post::Note(number), Some(book)) => book.lock().push(*number),
+            _ => ctx.stash(post),
+        }
+        Ok(Effect::persist(Logged))
+    }
+
+    fn apply(_: &mut Logged, _: Logged) {}
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn stashed_mail_that_a_commit_has_consumed_follows_its_entity() {
+    let Some(builder) = nodes() else { return };
+    let node = async |name: &str, book: Option<Notes>| {
+        let system = builder(name).start().await.unwrap();
+        let scribe = move |id: &str| Persistent::new(id, Scribe(book.clone()));
+        system.entities("scribes", scribe).unwrap();
+        system
+    };
+    let a = node("a", None).await;
+    for number in 0..8 {
+        let to = Address::entity("scribes", "one");
+        a.deliver(&to, Post::Note(number)).await.unwrap();
+    }
+    until(async || a.count_mail().await.unwrap().is_empty()).await;
+
+    let notes = Notes::default();
+    let b = node("b", Some(notes.clone())).await;
+    spread_over(&a, "scribes", &["a", "b"]).await;
+    a.terminate().await.unwrap();
+    assert_eq!(a.stats().dead_letters_total(), 0);
+    until(async || notes.lock().len() >= 8).await;
+    b.terminate().await.unwrap();
+    assert_eq!(*notes.lock(), Vec::from_iter(0..8));
 }

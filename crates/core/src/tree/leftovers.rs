@@ -39,10 +39,10 @@ impl Leftovers {
         envelope: Envelope<M>,
     ) -> Option<Envelope<M>> {
         let attached = &envelope.meta.attached;
-        let stays = attached
+        let is_news = attached
             .headers()
-            .is_some_and(|it| it.delivery.is_some() || it.echo == Some(Echo::Notice));
-        let follows = !stays && attached.needs_letter();
+            .is_some_and(|it| it.echo == Some(Echo::Notice));
+        let follows = !is_news && attached.needs_letter();
         let mut undone = self.0.lock();
         let Some(undone) = undone.as_mut().filter(|_| follows) else {
             return Some(envelope);
