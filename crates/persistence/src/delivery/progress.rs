@@ -6,7 +6,7 @@ use super::Dispatcher;
 use super::dispatcher::Presence;
 use super::key::end_of;
 use super::queue::Queue;
-use crate::store::{Mail, StoreError, Wanted};
+use crate::store::{StoreError, Wanted};
 
 const PAGE: usize = 512;
 
@@ -59,15 +59,9 @@ impl Dispatcher {
             }
         };
         // Its consumer may not have heard of what another process has stored, or what has just come due.
-        let wanted = vec![Wanted {
-            recipient: recipient.clone(),
-            limit: stashed.len() + 1,
-            bytes: usize::MAX,
-        }];
+        let wanted = vec![Wanted::first(recipient.clone(), 1).skipping(stashed)];
         let stored = self.call(|store| store.read_queues(wanted)).await?;
-        let is_unblocked = |mail: &&Mail| mail.wake_at.is_none();
-        let mut ready = stored.iter().flatten().take_while(is_unblocked);
-        let has_more = ready.any(|it| !stashed.contains(&it.position));
+        let has_more = stored.iter().flatten().any(|it| it.wake_at.is_none());
         has_more.then(|| self.hint(recipient));
         Ok(has_more)
     }

@@ -302,6 +302,27 @@ pub struct Wanted {
     pub limit: usize,
     /// The answer ends with the message that takes its payloads to this many bytes.
     pub bytes: usize,
+    /// The positions to pass over, in ascending order. Their mail counts towards neither limit.
+    pub skip: Vec<u64>,
+}
+
+impl Wanted {
+    /// The first `limit` messages of a queue, whatever their size.
+    pub fn first(recipient: Arc<str>, limit: usize) -> Self {
+        Self {
+            recipient,
+            limit,
+            bytes: usize::MAX,
+            skip: Vec::new(),
+        }
+    }
+
+    /// Passes over these positions.
+    pub fn skipping(mut self, positions: impl IntoIterator<Item = u64>) -> Self {
+        self.skip.extend(positions);
+        self.skip.sort_unstable();
+        self
+    }
 }
 
 /// How much mail a group of recipients has.

@@ -119,20 +119,24 @@ impl MailStore for Journal {
                    SELECT *, coalesce(sum(size) OVER (ORDER BY n GROUPS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) < {READ_BYTES} AS is_in_time
                    FROM unnest($1, $2, $3) WITH ORDINALITY w (whose, most, bytes, n), LATERAL (
                        SELECT *, octet_length(payload) AS size, sum(octet_length(payload)) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) AS total
-                       FROM "{{table}}_mail" WHERE NOT scheduled AND recipient = whose ORDER BY position LIMIT most
+                       FROM "{{table}}_mail" WHERE NOT scheduled AND recipient = whose
+                       AND position NOT IN (SELECT unnest($4::bigint[])) ORDER BY position LIMIT most
                    ) m WHERE total - size < bytes
                ) page WHERE is_in_time ORDER BY n, position"#
         );
         let wanted = queues.iter();
         let wanted = wanted.map(|it| (escape(&it.recipient), signed(it.limit), signed(it.bytes)));
         let (recipients, limits, bytes): (Vec<_>, Vec<_>, Vec<_>) = wanted.collect();
+        // A position is of one recipient only, so one list does for them all.
+        let skip = queues.iter().flat_map(|it| &it.skip);
+        let skip = Vec::from_iter(skip.map(|&position| signed(position)));
         let read = |row: &Row| {
             let at = number(row, 13)? as usize - 1;
             Ok((at, read_mail(row, &queues[at].recipient)?))
         };
         let (mut all, mut total) = (vec![Vec::new(); queues.len()], 0);
         let rows = self
-            .query(&sql, &[&recipients, &limits, &bytes], read)
+            .query(&sql, &[&recipients, &limits, &bytes, &skip], read)
             .await?;
         let last = rows.last().map_or(0, |it| it.0);
         for (at, mail) in rows {

@@ -231,12 +231,14 @@ impl Tables<'_> {
     fn read_queues(&self, queues: &[Wanted]) -> Result<Vec<Vec<Mail>>, Cause> {
         let mut select = self.prepare(
             r#"SELECT message_type, version, codec, payload, position, id, due, wake_at, reminder, period, attempts, unfinished, origin
-               FROM "{table}_mail" WHERE scheduled = 0 AND recipient = ? ORDER BY position"#,
+               FROM "{table}_mail" WHERE scheduled = 0 AND recipient = ?1
+               AND (?2 IS NULL OR position NOT IN (SELECT value FROM json_each(?2))) ORDER BY position"#,
         )?;
         let (mut all, mut total) = (Vec::with_capacity(queues.len()), 0);
         for wanted in queues {
             let (mut queue, mut bytes) = (Vec::new(), 0);
-            let mut rows = select.query([&*wanted.recipient])?;
+            let skip = (!wanted.skip.is_empty()).then(|| format!("{:?}", wanted.skip));
+            let mut rows = select.query((&*wanted.recipient, skip))?;
             while queue.len() < wanted.limit
                 && bytes < wanted.bytes
                 && let Some(row) = rows.next()?

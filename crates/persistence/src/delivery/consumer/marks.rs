@@ -61,7 +61,7 @@ impl Consumer {
 
     /// Records that the last message's attempt has begun, with all that is still to be written.
     pub(super) async fn mark(&mut self) {
-        let last = self.handed.last_mut().expect("it is being handed over");
+        let last = self.handed.back_mut().expect("it is being handed over");
         if !std::mem::replace(&mut last.is_marked, true) {
             let held = last.held.clone();
             let (attempts, unfinished) = (held.mail.attempts, held.mail.unfinished);

@@ -5,11 +5,11 @@ mod marks;
 mod read;
 mod settle;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use smallvec::SmallVec;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -46,7 +46,7 @@ pub(super) struct Consumer {
     recipient: Arc<str>,
     signals: Arc<Signals>,
     /// Those that are stashed, and last the one that is waited for.
-    handed: SmallVec<[Handed; 1]>,
+    handed: VecDeque<Handed>,
     /// What is still to be written.
     unwritten: Vec<Change>,
     run_ends: Option<Instant>,
@@ -76,7 +76,7 @@ impl Consumer {
             group,
             recipient,
             signals,
-            handed: SmallVec::new(),
+            handed: VecDeque::new(),
             unwritten: Vec::new(),
             run_ends: None,
             is_careful: false,
@@ -187,7 +187,7 @@ impl Consumer {
         };
         let (position, is_marked) = (held.position, false);
         let needs_mark = self.needs_mark(&held);
-        self.handed.push(Handed {
+        self.handed.push_back(Handed {
             held: held.clone(),
             is_marked,
         });
@@ -243,7 +243,7 @@ impl Consumer {
                     return;
                 }
             }
-            let is_marked = self.handed.last().is_some_and(|it| it.is_marked);
+            let is_marked = self.handed.back().is_some_and(|it| it.is_marked);
             let owes = !self.unwritten.is_empty() || !(is_marked || self.is_event_sourced);
             let run_ends = owes.then(|| self.run_ends.unwrap_or_else(Instant::now));
             let changed = self.signals.changed.notified();

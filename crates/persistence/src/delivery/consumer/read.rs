@@ -26,33 +26,26 @@ impl Consumer {
         }
         let active = self.dispatcher.settings.max_recipients - self.group.slots.available_permits();
         let limit = (4 << (2 * self.reads.min(4))).min(MOST_PER_READ);
-        let handed = self
-            .handed
-            .iter()
-            .map(|it| it.held.mail.payload.bytes.len());
+        let limit = limit.min(2 + READ_AHEAD / active.max(1));
         let wanted = Wanted {
-            recipient: self.recipient.clone(),
-            limit: limit.min(2 + READ_AHEAD / active.max(1)) + self.handed.len(),
-            bytes: MOST_BYTES_PER_READ + handed.sum::<usize>(),
+            bytes: MOST_BYTES_PER_READ,
+            ..Wanted::first(self.recipient.clone(), limit)
         };
+        let stashed = self.handed.iter().map(|it| it.held.position);
+        let wanted = wanted.skipping(stashed);
         self.reads = self.reads.saturating_add(1);
         self.with_queue(Queue::begin_read);
         let (answer, answered) = oneshot::channel();
-        let _ = self.dispatcher.reads.send((wanted.clone(), answer));
+        let _ = self.dispatcher.reads.send((wanted, answer));
         let mut found = answered.await.unwrap_or_default();
 
         let bytes = found.iter().map(|it| it.mail.payload.bytes.len());
-        let is_full = found.len() >= wanted.limit || bytes.sum::<usize>() >= wanted.bytes;
+        let is_full = found.len() >= limit || bytes.sum::<usize>() >= MOST_BYTES_PER_READ;
         // Nothing passes a message that waits for its retry.
         let blocked = found.iter().position(|it| it.mail.wake_at.is_some());
         found.truncate(blocked.unwrap_or(found.len()));
         let all = found.iter().chain(self.handed.iter().map(|it| &it.held));
         let reminders = all.filter_map(|it| it.mail.reminder.clone()).collect();
-        found.retain(|held| {
-            self.handed
-                .iter()
-                .all(|it| it.held.position != held.position)
-        });
         self.is_careful = found.iter().any(|it| it.mail.unfinished > 0);
         self.is_first_of_read = true;
         let page = Page {

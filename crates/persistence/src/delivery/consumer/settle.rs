@@ -16,12 +16,12 @@ impl Consumer {
     }
 
     pub(super) async fn settle(&mut self, position: u64, report: Report) {
-        let at = self
-            .handed
-            .iter()
-            .rposition(|it| it.held.position == position);
+        // It is mostly the one that is waited for, or else the oldest in the stash.
+        let count = self.handed.len();
+        let mut places = count.checked_sub(1).into_iter().chain(0..count);
+        let at = places.find(|&at| self.handed[at].held.position == position);
         let at = at.expect("only a message that was handed over reports, and its end only once");
-        let Handed { held, is_marked } = self.handed.remove(at);
+        let Handed { held, is_marked } = self.handed.remove(at).expect("it is there");
         if is_marked && matches!(report, Report::Stashed | Report::Released) {
             self.count(&held, held.mail.attempts, held.mail.unfinished, None, None);
         }

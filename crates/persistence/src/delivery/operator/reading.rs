@@ -149,11 +149,7 @@ impl Dispatcher {
         keys: impl Iterator<Item = Arc<str>>,
         limit: usize,
     ) -> Result<Vec<Vec<Mail>>, StoreError> {
-        let wanted = |recipient| Wanted {
-            recipient,
-            limit,
-            bytes: usize::MAX,
-        };
+        let wanted = |recipient| Wanted::first(recipient, limit);
         let (wanted, mut starts) = (Vec::from_iter(keys.map(wanted)), Vec::new());
         while let rest @ [_, ..] = &wanted[starts.len()..] {
             let mut read = self.call(|store| store.read_queues(rest.to_vec())).await?;

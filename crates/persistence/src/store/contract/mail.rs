@@ -20,6 +20,7 @@ use crate::store::{
 pub async fn check_mail(journal: Arc<dyn JournalStore>, letters: Arc<dyn LetterStore>) {
     let store = journal.mail().expect("the store holds mail");
     mail_comes_back_exactly_and_in_order(store).await;
+    a_read_passes_over_what_it_is_told_to(store).await;
     a_commit_is_all_or_nothing(&*journal, store).await;
     a_receipt_tells_a_repeat_from_a_duplicate(store).await;
     one_of_many_consumers_wins(store).await;
@@ -91,11 +92,9 @@ pub(super) async fn change(
 }
 
 fn wanted(recipient: &str, limit: usize, bytes: usize) -> Wanted {
-    let recipient = recipient.into();
     Wanted {
-        recipient,
-        limit,
         bytes,
+        ..Wanted::first(recipient.into(), limit)
     }
 }
 
@@ -161,6 +160,25 @@ async fn mail_comes_back_exactly_and_in_order(store: &dyn MailStore) {
     let all = (0..5).map(|number| wanted(&format!("large/{number}"), 9, 1));
     let queues = store.read_queues(all.collect()).await.unwrap();
     assert!(queues.len() >= 3 && queues.iter().all(|it| it.len() == 1));
+}
+
+async fn a_read_passes_over_what_it_is_told_to(store: &dyn MailStore) {
+    change(store, (0..6).map(|number| send(mail("skip/some", number)))).await;
+    change(store, [send(mail("skip/none", 0))]).await;
+    let some = Vec::from_iter(queue(store, "skip/some").await.iter().map(|it| it.position));
+    let none = queue(store, "skip/none").await[0].position;
+    let reads = vec![
+        wanted("skip/some", 3, 9).skipping([some[3], some[0], some[1]]),
+        wanted("skip/none", 3, 9),
+    ];
+    let queues = store.read_queues(reads).await.unwrap();
+    let found = queues.iter().flatten().map(|it| it.position);
+    assert_eq!(Vec::from_iter(found), [some[2], some[4], some[5], none]);
+
+    let by_size = wanted("skip/some", 9, 2).skipping([some[0], some[1]]);
+    let queues = store.read_queues(vec![by_size]).await.unwrap();
+    let found = queues[0].iter().map(|it| it.position);
+    assert_eq!(Vec::from_iter(found), some[2..4]);
 }
 
 async fn a_commit_is_all_or_nothing(journal: &dyn JournalStore, store: &dyn MailStore) {

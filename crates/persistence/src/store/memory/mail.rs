@@ -167,7 +167,11 @@ impl MailStore for MemoryJournal {
         let all = &self.0.lock().mail;
         let read = |wanted: &Wanted| {
             let mut bytes = 0;
-            let queue = all.queue(&wanted.recipient).take(wanted.limit);
+            let is_wanted = |position: &u64| wanted.skip.binary_search(position).is_err();
+            let queue = all
+                .queue(&wanted.recipient)
+                .filter(is_wanted)
+                .take(wanted.limit);
             let queue = queue.map(|position| &all.rows[&position]);
             let fits = |mail: &&Mail| {
                 let before = bytes;

@@ -57,3 +57,16 @@ async fn nothing_overtakes_stashed_mail_that_is_withdrawn_bit_by_bit() {
     site.drained().await;
     assert_eq!(site.world.numbers("h"), [1, 2, 3, 4]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_full_stash_lets_other_mail_through_and_comes_out_in_order() {
+    for place in places() {
+        let site = Site::start(place).await;
+        for (id, to) in both() {
+            site.send(&to, (1..=1_024).map(Command::Later)).await;
+            site.send(&to, [Command::Note(0), Command::Open]).await;
+            site.drained().await;
+            assert_eq!(site.world.numbers(id), Vec::from_iter(0..=1_024));
+        }
+    }
+}
