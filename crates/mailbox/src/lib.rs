@@ -20,6 +20,7 @@ mod line;
 mod lock;
 #[cfg(all(test, quillon_loom))]
 mod loom_models;
+mod prefetch;
 mod priority;
 mod queue;
 mod rest;
@@ -31,6 +32,7 @@ use serde::{Deserialize, Serialize};
 pub use cursor::Cursor;
 pub use line::Place;
 pub use lock::Lock;
+pub use prefetch::prefetch;
 pub use priority::Mark;
 pub use queue::{Accepted, Queue, Room, Slow, Until, Vacancy};
 

@@ -46,6 +46,7 @@ impl<T, F: Future<Output = Result<T, ActorError>>> Future for Guarded<F> {
     }
 }
 
+#[inline]
 fn is_cancelled() -> bool {
     let signals = current::actor(|actor| actor.base().signals()).unwrap_or(0);
     signals & (signal::CANCEL | signal::WINDING_DOWN) == signal::CANCEL

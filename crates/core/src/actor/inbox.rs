@@ -19,6 +19,15 @@ fn wait(worker: &Worker, wait: Wait) -> Pause {
     Pause::Wait
 }
 
+/// Whether an actor that has run out of steps may have more. Dropping a `Reply` takes its steps away,
+/// so that the ask is failed here.
+#[cold]
+#[inline(never)]
+fn extend_turn(worker: &Worker) -> bool {
+    worker.local.settle_orphans();
+    worker.may_go_on()
+}
+
 impl<M: Send + 'static> State<M> {
     /// Puts the next message in `next`, which is empty. With none, `self.pause` says why.
     #[inline(always)]
@@ -42,7 +51,10 @@ impl<M: Send + 'static> State<M> {
             #[inline(always)]
             |worker| {
                 let worker = worker.expect("an actor runs on a worker");
-                if self.careful || self.base().has(signal::ATTENTION) || !worker.has_steps() {
+                if self.careful
+                    || self.base().has(signal::ATTENTION)
+                    || !(worker.has_steps() || extend_turn(worker))
+                {
                     return mem::forget(mem::replace(next, self.try_next_carefully(worker)));
                 }
                 let held = &mut self.meta;

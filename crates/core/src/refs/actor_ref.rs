@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use quillon_mailbox::Refusal;
 
-use super::{Addressee, AnyRef, Ask, Permit, Recipient, Reply, SendError, SendFailure};
+use super::permit::WaitForRoom;
+use super::{Addressee, AnyRef, Ask, Recipient, Reply, SendError, SendFailure};
 use crate::path::ActorPath;
-use crate::tree::{AnyCell, Cell, CellRef, Envelope, Refused, WhenFull, current, signal};
+use crate::tree::{AnyCell, Cell, Envelope, Refused, WhenFull, current, signal};
 
 /// A handle to one actor that takes messages of type `M`.
 ///
@@ -61,14 +62,12 @@ impl<M: Send + 'static> ActorRef<M> {
                 return Err(self.refused(envelope, SendFailure::Stopped));
             }
         };
-        let (envelope, failure) = match Permit::reserve(self.0.clone()).await {
-            Ok(permit) => match permit.send(envelope) {
-                Ok(()) => return Ok(()),
-                Err(envelope) => (envelope, SendFailure::Stopped),
-            },
-            Err(failure) => (envelope, failure),
+        let sent = match WaitForRoom::at(&*self.0).await {
+            Ok(None) => self.0.use_room(envelope),
+            Ok(Some(at_successor)) => at_successor.send(envelope),
+            Err(failure) => return Err(self.refused(envelope, failure)),
         };
-        Err(self.refused(envelope, failure))
+        sent.map_err(|envelope| self.refused(envelope, SendFailure::Stopped))
     }
 
     #[inline(always)]
@@ -90,19 +89,18 @@ impl<M: Send + 'static> ActorRef<M> {
     /// of the answer.
     #[inline]
     pub fn ask<T: Send + 'static>(&self, make: impl FnOnce(Reply<T>) -> M) -> Ask<T> {
-        let spare = current::worker(|worker| worker.local.spare_target.take()).flatten();
-        let spare =
-            spare.filter(|spare| std::ptr::addr_eq(Arc::as_ptr(spare), Arc::as_ptr(&self.0)));
-        let target: CellRef = spare.unwrap_or_else(|| self.0.clone());
-        Ask::send(
-            Addressee::Actor(target),
-            self.0.base.system(),
-            make,
-            |message, attached| {
-                let deliver = |envelope, _| self.0.deliver(envelope, WhenFull::Overflow);
-                self.0.send_new(message, attached, deliver);
-            },
-        )
+        self.0.prefetch();
+        let cell = Arc::as_ptr(&self.0).addr();
+        let target = || {
+            let spare = current::worker(|worker| worker.local.spare_target.take()).flatten();
+            let spare = spare.filter(|spare| Arc::as_ptr(spare).addr() == cell);
+            Addressee::Actor(spare.unwrap_or_else(|| self.0.clone()))
+        };
+        let send = |message, attached| {
+            let deliver = |envelope, _| self.0.deliver(envelope, WhenFull::Overflow);
+            self.0.send_new(message, attached, deliver);
+        };
+        Ask::send_to(cell, target, self.0.base.system(), make, send)
     }
 
     /// A recipient of another protocol, whose messages `convert` turns into this actor's. One on

@@ -109,6 +109,23 @@ impl<T: Send + 'static> Ask<T> {
         make: impl FnOnce(Reply<T>) -> M,
         send: impl FnOnce(M, Attached),
     ) -> Self {
+        let cell = match &target {
+            Addressee::Actor(cell) => Arc::as_ptr(cell).addr(),
+            Addressee::Path(_) => 0,
+        };
+        Self::send_to(cell, || target, system, make, send)
+    }
+
+    /// `cell` is the address of the target's. The target itself is made last: held across the send,
+    /// it would be stored in parts and copied whole, which stalls the processor.
+    #[inline(always)]
+    pub(super) fn send_to<M>(
+        cell: usize,
+        target: impl FnOnce() -> Addressee,
+        system: &System,
+        make: impl FnOnce(Reply<T>) -> M,
+        send: impl FnOnce(M, Attached),
+    ) -> Self {
         let trace = trace::of_send(&|span| system.settings.read_trace_id(span));
         let deadline = Deadline::of(system);
         let actor = current::actor(|actor| Arc::as_ptr(actor).addr());
@@ -125,16 +142,14 @@ impl<T: Send + 'static> Ask<T> {
             None => waker.as_ref().map_or((0, 0), identity),
         };
         let (slot, reply, end) = reply_slot::new(waker, is_task, trace);
-        if actor.is_some()
-            && matches!(&target, Addressee::Actor(target) if Some(Arc::as_ptr(target).addr()) == actor)
-        {
+        if actor == Some(cell) {
             slot.fail(AskFailure::SelfAsk);
         } else {
             send(make(Reply { slot: Some(reply) }), Attached::Ask(end));
         }
         Self {
+            target: Some(target()),
             slot: Some(slot),
-            target: Some(target),
             asker: Some(asker),
             deadline,
         }

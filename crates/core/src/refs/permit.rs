@@ -1,8 +1,8 @@
 //! Reserving room in a mailbox ahead of the message.
 
-use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll, ready};
 
 use futures::FutureExt;
 use quillon_mailbox::Place;
@@ -10,7 +10,7 @@ use quillon_mailbox::Place;
 use super::deadline::Deadline;
 use super::send_error::SendFailure;
 use crate::message::Reason;
-use crate::tree::{AnyCell, Cell, CellRef, Congestion, Envelope, WhenFull, current};
+use crate::tree::{AnyCell, Cell, CellRef, Congestion, Envelope, current};
 
 /// Room for one message in an actor's mailbox. Dropping it gives the room back.
 pub struct Permit(Option<CellRef>);
@@ -30,11 +30,9 @@ impl Permit {
     }
 
     /// Waits its turn for room: in a handler, for at most `ask-timeout`. Cancel safe.
-    pub(crate) async fn reserve(mut cell: CellRef) -> Result<Self, SendFailure> {
-        while let Err(failure) = wait_for_room(&*cell).await {
-            cell = cell.successor().ok_or(failure)?;
-        }
-        Ok(Self(Some(cell)))
+    pub(crate) async fn reserve(cell: CellRef) -> Result<Self, SendFailure> {
+        let at_successor = WaitForRoom::at(&*cell).await?;
+        Ok(at_successor.unwrap_or_else(|| Self(Some(cell))))
     }
 
     /// The caller takes over the duty to use the room.
@@ -50,8 +48,7 @@ impl Permit {
         let cell = cell
             .downcast::<M>()
             .expect("room is reserved where the message is to go");
-        cell.send(envelope, WhenFull::UseReserved)
-            .map_err(|(_, envelope)| envelope)
+        cell.use_room(envelope)
     }
 }
 
@@ -61,38 +58,82 @@ impl Drop for Permit {
     }
 }
 
-/// On success the caller must use the room, or give it up, before its next `await`.
-async fn wait_for_room(cell: &dyn AnyCell) -> Result<(), SendFailure> {
-    struct InLine<'a>(&'a dyn AnyCell, Option<Place>);
+/// A wait for room at a cell, or at its successor once it has stopped. Room at a successor comes as a
+/// [`Permit`]. Room at the cell itself is `None`, which spares counting a reference: the caller must
+/// use it, or give it up, before its next `await`.
+pub(super) struct WaitForRoom<'a> {
+    cell: &'a dyn AnyCell,
+    successor: Option<CellRef>,
+    place: Option<Place>,
+    congestion: Option<Congestion>,
+    deadline: Option<Deadline>,
+}
 
-    impl Drop for InLine<'_> {
-        fn drop(&mut self) {
-            if self.1.is_some() {
-                self.0.give_up(self.1.take());
-            }
+impl<'a> WaitForRoom<'a> {
+    #[inline]
+    pub(super) fn at(cell: &'a dyn AnyCell) -> Self {
+        Self {
+            cell,
+            successor: None,
+            place: None,
+            congestion: cell.congestion(),
+            deadline: None,
         }
     }
 
-    let system = cell.base().system();
-    let mut line = InLine(cell, None);
-    let mut deadline = None;
-    let mut congestion = cell.congestion();
-    poll_fn(|cx| {
-        congestion.take_if(|it| it.as_mut().poll(cx).is_ready());
-        if congestion.is_none()
-            && let Poll::Ready(outcome) = cell.poll_reserve(&mut line.1, Some(cx.waker()))
+    #[inline]
+    fn cell(&self) -> &dyn AnyCell {
+        self.successor.as_deref().unwrap_or(self.cell)
+    }
+
+    #[inline]
+    fn poll_here(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), SendFailure>> {
+        let cell = self.successor.as_deref().unwrap_or(self.cell);
+        self.congestion
+            .take_if(|it| it.as_mut().poll(cx).is_ready());
+        if self.congestion.is_none()
+            && let Poll::Ready(outcome) = cell.poll_reserve(&mut self.place, Some(cx.waker()))
         {
             return Poll::Ready(outcome.map_err(SendFailure::from));
         }
         if current::actor(|_| ()).is_none() {
             return Poll::Pending;
         }
-        let deadline = deadline.get_or_insert_with(|| Deadline::of(system));
+        let system = cell.base().system();
+        let deadline = self.deadline.get_or_insert_with(|| Deadline::of(system));
         deadline
             .poll(system, cx)
             .map(|()| Err(SendFailure::TimedOut))
-    })
-    .await
+    }
+
+    #[inline]
+    fn leave(&mut self) {
+        if let Some(place) = self.place.take() {
+            self.cell().give_up(Some(place));
+        }
+    }
+}
+
+impl Future for WaitForRoom<'_> {
+    type Output = Result<Option<Permit>, SendFailure>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        while let Err(failure) = ready!(this.poll_here(cx)) {
+            this.leave();
+            this.successor = Some(this.cell().successor().ok_or(failure)?);
+            (this.congestion, this.deadline) = (this.cell().congestion(), None);
+        }
+        Poll::Ready(Ok(this.successor.take().map(|it| Permit(Some(it)))))
+    }
+}
+
+impl Drop for WaitForRoom<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.leave();
+    }
 }
 
 /// The wait that a `send` to `cell` would have on this node.

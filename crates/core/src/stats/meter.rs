@@ -19,10 +19,11 @@ pub(crate) fn sample_is_due() -> bool {
     UNTIL_SAMPLE.get() == 0
 }
 
-/// Counts a message that this thread has sent, which was timed if that was due.
+/// Counts a message that this thread has sent, and `is_timed` if a sample was due.
 #[inline(always)]
-pub(crate) fn count_towards_sample() {
-    UNTIL_SAMPLE.set(UNTIL_SAMPLE.get().checked_sub(1).unwrap_or(ONE_IN - 1));
+pub(crate) fn count_towards_sample(is_timed: bool) {
+    let left = if is_timed { ONE_IN } else { UNTIL_SAMPLE.get() };
+    UNTIL_SAMPLE.set(left.wrapping_sub(1));
 }
 
 /// Counts of sampled durations, in buckets that grow fourfold from one microsecond.

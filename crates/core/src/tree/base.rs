@@ -226,7 +226,11 @@ impl Base {
     /// `_unused` is only dropped: here, to keep that code out of every sender.
     #[inline(never)]
     fn resume_task(&self, task: Task, _unused: Option<CellRef>) {
-        self.schedule(task, Worker::schedule, Executor::schedule);
+        self.schedule(task, Worker::schedule, |executor, task| {
+            // It will mostly run on this thread, and may last have run on another.
+            quillon_mailbox::prefetch::<4>(std::ptr::from_ref(&*task.0).cast());
+            executor.schedule(task);
+        });
     }
 
     /// Gives a new actor's task its first turn.

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use futures::task::ArcWake;
 use parking_lot::Mutex;
-use quillon_mailbox::{Accepted, Discipline, Queue, Refusal, Room};
+use quillon_mailbox::{Accepted, Discipline, Queue, Refusal, Room, prefetch};
 
 use super::{Base, CellRef, Envelope, Forwarder, Mail, Meta, Source, Suspended, current, signal};
 use crate::message::{Attached, Loss, Reason, Stopwatch};
@@ -95,6 +95,14 @@ impl<M: Send + 'static> Cell<M> {
         }
     }
 
+    /// Starts to fetch the mailbox, and the counts of the `Arc` before it. If another core has used
+    /// them last, an ask would otherwise wait for each cache line in turn.
+    #[inline(always)]
+    pub(crate) fn prefetch(self: &Arc<Self>) {
+        let counts = Arc::as_ptr(self).cast::<usize>().wrapping_sub(2);
+        prefetch::<3>(counts.cast());
+    }
+
     /// The trace of a message that is being sent here now.
     #[inline(always)]
     pub(crate) fn trace_of_send(&self) -> Option<Trace> {
@@ -154,7 +162,7 @@ impl<M: Send + 'static> Cell<M> {
                 attached: ManuallyDrop::into_inner(attached),
             },
         });
-        count_towards_sample();
+        count_towards_sample(false);
         self.base.resume(suspended);
         R::default()
     }
@@ -172,11 +180,12 @@ impl<M: Send + 'static> Cell<M> {
             Some(forwarder) => self.forward(forwarder, envelope, when_full),
             None if self.base.has(signal::TERMINATED) => Err((Refusal::Closed, envelope)),
             None => {
-                if sample_is_due() {
+                let is_timed = sample_is_due();
+                if is_timed {
                     envelope.meta.attached.boxed().stopwatch =
                         Some(Stopwatch::Sent(Instant::now()));
                 }
-                count_towards_sample();
+                count_towards_sample(is_timed);
                 self.enqueue(envelope, when_full)
             }
         };
@@ -191,6 +200,14 @@ impl<M: Send + 'static> Cell<M> {
             Some(next) => next.send(envelope, when_full),
             None => Err((Refusal::Closed, envelope)),
         }
+    }
+
+    /// Sends into the room that the caller has reserved. The message comes back if the actor has
+    /// stopped since.
+    #[inline]
+    pub(crate) fn use_room(&self, envelope: Envelope<M>) -> Result<(), Envelope<M>> {
+        let sent = self.send(envelope, WhenFull::UseReserved);
+        sent.map_err(|(_, envelope)| envelope)
     }
 
     /// Like [`send`](Self::send), for a message that has no sender to go back to.

@@ -6,7 +6,7 @@ use std::task::{Poll, Waker};
 use super::{Queue, State};
 use crate::lock::Guard;
 use crate::rest::{Kind, Rest};
-use crate::{Place, Refusal};
+use crate::{Place, Refusal, prefetch};
 
 /// The room that a push uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,12 +65,10 @@ impl<T, C> Vacancy<'_, T, C> {
                 if incoming.len() != incoming.capacity() =>
             {
                 incoming.push(item());
-                prefetch(
-                    incoming
-                        .as_ptr_range()
-                        .end
-                        .wrapping_byte_add(size_of::<T>().min(64)),
-                );
+                // A sender that goes round many queues would otherwise wait for the next item's place
+                // at its next lock, which lets no store stay pending.
+                let next = incoming.as_ptr_range().end;
+                prefetch::<1>(next.wrapping_byte_add(size_of::<T>().min(64)).cast());
             }
             (
                 Spot::Bounded,
@@ -81,25 +79,11 @@ impl<T, C> Vacancy<'_, T, C> {
             ) if ordered.in_order.len() != ordered.in_order.capacity() => {
                 ordered.in_order.push_back(item())
             }
-            _ => {
-                mem::forget(item);
-                unreachable!("a vacancy has room")
-            }
+            // SAFETY: `vacancy` saw this room, and has held the lock since.
+            #[allow(unsafe_code)]
+            _ => unsafe { std::hint::unreachable_unchecked() },
         }
         state.feed()
-    }
-}
-
-/// Has the place of the next item fetched ahead. A sender that goes round many queues would otherwise
-/// wait for it at its next lock, which lets no store stay pending.
-#[inline(always)]
-fn prefetch<T>(_place: *const T) {
-    // SAFETY: a prefetch reads nothing, whatever the address, and every x86-64 processor has it.
-    #[cfg(target_arch = "x86_64")]
-    #[allow(unsafe_code)]
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(_place.cast());
     }
 }
 
