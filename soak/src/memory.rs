@@ -16,7 +16,8 @@ static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 /// A shorter round is still warming up.
 pub(crate) const JUDGED_FROM: Duration = Duration::from_secs(60);
 const MIB: usize = 1 << 20;
-const HEAP_SLACK: usize = MIB;
+/// The history of failures swells to 3,000 actors before it is cut back, which is over 1 MiB.
+const HEAP_SLACK: usize = 2 * MIB;
 /// SQLite's page caches fill as the file grows: 16 MiB for the writer, and 2 for each of 8 readers.
 const RESIDENT_SLACK: usize = 32 * MIB;
 
