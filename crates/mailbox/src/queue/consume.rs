@@ -5,9 +5,14 @@ use std::mem;
 use std::task::Waker;
 
 use super::{Queue, State};
-use crate::Lock;
 use crate::cursor::{Cursor, Next};
 use crate::rest::Kind;
+use crate::{Lock, prefetch};
+
+/// An item of more bytes than this costs more to copy than to wait for.
+const SMALL: usize = 128;
+/// How far ahead a batch is fetched: about as many cheap items as fit into a wait for memory.
+const ITEMS_AHEAD: usize = 8;
 
 /// What a suspended consumer waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +79,10 @@ impl<T, C> Queue<T, C> {
             let mut batch = batch.lock();
             if batch.len() <= 1 {
                 cursor.next = Next::Shared;
+            }
+            // No load passes a lock, so the processor cannot reach ahead for later items by itself.
+            if let Some(later) = batch.get(ITEMS_AHEAD).filter(|_| size_of::<T>() <= SMALL) {
+                prefetch::<1>(std::ptr::from_ref(later).cast());
             }
             return Ok(batch.take_front(take));
         }
@@ -167,7 +176,7 @@ trait Buffer<T> {
     #[allow(unsafe_code)]
     #[inline(always)]
     fn take_front<R>(&mut self, take: impl FnOnce(T) -> R) -> Option<R> {
-        if size_of::<T>() > 128 {
+        if size_of::<T>() > SMALL {
             return self.remove_front().map(take);
         }
         // SAFETY: the original is removed and forgotten at once, and neither buffer can panic in that.
