@@ -1,9 +1,9 @@
-//! Asking for cache lines ahead of a write.
+//! Asking for cache lines ahead of their use.
 
 const CACHE_LINE: usize = 64;
 
-/// Starts to fetch `LINES` cache lines from `start` on, so that writes to them will not wait for
-/// another core one after the other. It is only a hint, and any address will do.
+/// Starts to fetch `LINES` cache lines from `start` on, so that their use will not wait for memory
+/// or another core, line after line. It is only a hint, and any address will do.
 #[inline(always)]
 pub fn prefetch<const LINES: usize>(start: *const u8) {
     for _line in (0..LINES).map(|line| start.wrapping_add(line * CACHE_LINE)) {
